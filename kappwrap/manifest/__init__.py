@@ -1,0 +1,1 @@
+"""Kubernetes objects as plain values: reading, writing, ordering, placing and masking them."""
