@@ -26,6 +26,7 @@ SERVER = Package("kubernetes-server", KUBERNETES)
 AGE = Package("age", "1.3.1")
 KAPP = Package("kapp", "0.64.2")  # built from the module that scripts/kapp/go.mod pins; the rest are conda-forge's
 OLDEST_GO = (1, 24)
+USER_ENV = dict(os.environ)  # as it was before the tests hid HOME, with the user's Go and pip settings
 
 PROGRAMS = {
     "kapp": (KAPP, "kapp"),
@@ -46,6 +47,12 @@ PROGRAMS = {
     "go": (Package("go-nocgo", "1.26.3"), "go"),
 }
 
+# These come from the system's package manager: Debian's package, and the names that the program goes by.
+SYSTEM_PROGRAMS = {
+    "chromium": ("chromium", "chromium-browser", "google-chrome"),
+    "docker-registry": ("docker-registry", "registry"),
+}
+
 
 class ToolError(Exception):
     """A program could not be installed."""
@@ -64,6 +71,10 @@ def tool(name: str) -> Path:
 def is_installed(name: str) -> bool:
     package, program = PROGRAMS[name]
     return (package.prefix / "bin" / program).exists()
+
+
+def system_program(package: str) -> Path | None:
+    return next((Path(found) for name in SYSTEM_PROGRAMS[package] if (found := shutil.which(name))), None)
 
 
 def _install(package: Package) -> None:
@@ -102,7 +113,7 @@ def _build_kapp(package: Package, staging: Path) -> None:
     subprocess.run(
         [go, "build", "-buildvcs=false", "-ldflags", stamp, "-o", staging / "bin/kapp", "carvel.dev/kapp/cmd/kapp"],
         cwd=ROOT / "scripts/kapp",
-        env={**os.environ, "CGO_ENABLED": "0"},
+        env={**USER_ENV, "CGO_ENABLED": "0"},
         check=True,
     )
 
