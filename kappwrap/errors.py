@@ -79,4 +79,8 @@ class Cancelled(KappwrapError):
         self.exit_code = 128 + signum
 
 
+class Superseded(Cancelled):
+    """A later request for the same app took this one's place."""
+
+
 EXIT_DIFFERS = 3  # with --exit-code: there are changes, drift or objects that are not ready
