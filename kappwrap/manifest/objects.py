@@ -1,6 +1,6 @@
 """An object is a JSON mapping. Nothing changes one in place: the helpers here return copies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -71,3 +71,33 @@ def with_metadata(
     if annotations:
         metadata["annotations"] = {**annotations_of(obj), **annotations}
     return {**obj, "metadata": metadata}
+
+
+def is_secret(obj: Object) -> bool:
+    return (obj["apiVersion"], obj["kind"]) == ("v1", "Secret")
+
+
+def by_ref(objects: Iterable[Object]) -> dict[Ref, Object]:
+    return {ref_of(obj): obj for obj in objects}
+
+
+def defined_kinds(objects: Iterable[Object]) -> dict[tuple[str, str], bool]:
+    """The group and kind that each CRD among `objects` defines, and whether it is namespaced."""
+    return {
+        (str(dig(obj, "spec", "group")), str(dig(obj, "spec", "names", "kind"))): dig(obj, "spec", "scope") != "Cluster"
+        for obj in objects
+        if obj["kind"] == CRD[1]
+    }
+
+
+def pod_template_path(obj: Object) -> tuple[str, ...] | None:
+    """Where a workload keeps its pod template."""
+    paths = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
+    return next((path for path in paths if dig(obj, *path, "spec", "containers")), None)
+
+
+def put(value: Any, path: Sequence[str], new: Any) -> Any:
+    """A copy of `value` with `new` at `path`."""
+    if not path:
+        return new
+    return {**(value or {}), path[0]: put((value or {}).get(path[0]), path[1:], new)}

@@ -14,7 +14,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown
 
 class ConfigFiles(Settings, frozen=True, kw_only=True):
     name: str  # of the ConfigMap
-    files: Sequence[str]  # PATH or KEY=PATH
+    files: Sequence[str] = ()  # PATH or KEY=PATH: each is one key, kept byte for byte
+    env_files: Sequence[str] = ()  # each NAME=VALUE line is one key, for `envFrom`
     namespace: str | None = None
 
 
@@ -102,3 +103,7 @@ class App(Settings, frozen=True, kw_only=True):
     allow_data_loss: bool = False
     force_conflicts: bool = True
     ignore: Sequence[Ignore] = ()
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self.files or self.kustomize or self.chart or self.config_files) or self.manifests is not None

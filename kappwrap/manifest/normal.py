@@ -1,0 +1,60 @@
+"""One spelling for each object, so that every engine is handed the same and equal things compare equal."""
+
+import base64
+import re
+from typing import Any
+
+from kappwrap.errors import BadInput
+from kappwrap.manifest.objects import Document, Object, is_secret
+
+_SERVER_SET = frozenset(
+    {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+    | {"deletionTimestamp", "deletionGracePeriodSeconds"}
+)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_UNFIT_IN_A_NAME = re.compile(r"[/%\x00-\x1f]|^\.\.?$")
+
+
+def declarable(obj: Object) -> Object:
+    """The object without its status and the metadata that the server writes."""
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET and value}
+    if _LAST_APPLIED in metadata.get("annotations", ()):  # a copy of the whole object, Secret values included
+        metadata["annotations"] = {key: text for key, text in metadata["annotations"].items() if key != _LAST_APPLIED}
+    head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+    return head | {key: value for key, value in obj.items() if key not in head and key != "status"}
+
+
+def normalised(document: Document) -> Document:
+    obj, place = document.object, document.place
+    _check_metadata(obj, place)
+    obj = declarable(obj)
+    if is_secret(obj):
+        # A key dropped from stringData would stay in the Secret for ever.
+        plain = _text_map(obj.pop("stringData", None), "stringData", place)
+        encoded = {key: "".join(text.split()) for key, text in _text_map(obj.get("data"), "data", place).items()}
+        obj["data"] = encoded | {key: base64.b64encode(text.encode()).decode() for key, text in plain.items()}
+    return Document(obj, place)
+
+
+def _check_metadata(obj: Object, place: str) -> None:
+    metadata = obj["metadata"]
+    if metadata.get("name") in (None, ""):
+        hint = "generateName cannot be tracked; " if metadata.get("generateName") else ""
+        raise BadInput(f"{place}: the {obj['kind']} has no name", hint=f"{hint}add metadata.name")
+    for field in ("name", "namespace"):
+        value = metadata.get(field)
+        if not isinstance(value, str | None):
+            raise BadInput(f"{place}: metadata.{field} is not text", hint="put it in quotes")
+        if value and _UNFIT_IN_A_NAME.search(value):
+            raise BadInput(f"{place}: {value!r} cannot be a {field}", hint="use letters, digits, `-` and `.`")
+    for field in ("labels", "annotations"):
+        _text_map(metadata.get(field), f"metadata.{field}", place)
+
+
+def _text_map(value: Any, field: str, place: str) -> dict[str, str]:
+    if not isinstance(value, dict | None):
+        raise BadInput(f"{place}: {field} must be a mapping", hint="write it as `key: value` lines")
+    for key, item in (value or {}).items():
+        if not isinstance(item, str | None):
+            raise BadInput(f"{place}: the value of {key} in {field} is not text", hint="put it in quotes")
+    return {key: item or "" for key, item in (value or {}).items()}
