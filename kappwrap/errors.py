@@ -19,6 +19,10 @@ class EngineFailed(KappwrapError):
     code = "engine_failed"
 
 
+class EngineInterrupted(EngineFailed):
+    """The engine gave up on a fault that passes, such as a dropped connection. Trying again may work."""
+
+
 class NotReady(KappwrapError):
     code = "not_ready"
 

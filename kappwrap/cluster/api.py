@@ -18,7 +18,9 @@ from kappwrap.process.threads import parallel_map
 CONFIG_MAPS = Kind("", "v1", "ConfigMap", "configmaps", True)
 NAMESPACES = Kind("", "v1", "Namespace", "namespaces", False)
 SECRETS = Kind("", "v1", "Secret", "secrets", True)
+SERVICE_ACCOUNTS = Kind("", "v1", "ServiceAccount", "serviceaccounts", True)
 
+BOOKKEEPER = "kappwrap-bookkeeping"  # the field manager of what kappwrap writes without an engine
 MERGE_PATCH = "application/merge-patch+json"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
@@ -61,7 +63,7 @@ class Api(Client):
         current: Object | None = obj
         while current is not None and (edited := change(current)) is not None:
             try:
-                self.overwrite(kind, current, edited, verb=verb, query={"fieldManager": "kappwrap-bookkeeping"})
+                self.overwrite(kind, current, edited, verb=verb, query={"fieldManager": BOOKKEEPER})
                 return
             except ApiError as error:
                 if error.status not in (404, 409):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from kappwrap.errors import Cancelled, KappwrapError, LockLost, TimedOut
 
@@ -40,6 +41,12 @@ class Fence:
     def __init__(self, name: str, until: float) -> None:
         self.name = name  # shows in the command line of every guard that enforces this fence
         self.until = until  # on the clock of `now`
+        self.guards: set[Callable[[], None]] = set()
+
+    def move(self, until: float) -> None:
+        self.until = until
+        for heartbeat in list(self.guards):
+            heartbeat()
 
 
 class Budget:
@@ -69,6 +76,10 @@ class Budget:
         spare = Budget(seconds, fence=self.fence)
         spare._token = self._token
         return spare
+
+    def postpone(self, seconds: float) -> None:
+        """Give back time that another limit governed, such as queueing for a lock."""
+        self._deadline += seconds
 
     def stop(self, reason: KappwrapError) -> None:
         self._stopped = self._stopped or reason

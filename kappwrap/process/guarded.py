@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -44,7 +45,7 @@ class Guarded:
         self.stdout, out = os.pipe()
         self.stderr, err = os.pipe()
         self._fence = fence
-        self._promised = 0.0
+        self._telling = threading.Lock()
         self._strays: list[Process] = []
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, "kappwrap-guard", fence.name if fence else "-"],
@@ -57,7 +58,9 @@ class Guarded:
             bufsize=0,
         )
         try:
-            self.heartbeat()
+            if fence:
+                fence.guards.add(self._heartbeat)
+                self._heartbeat()
             self._child = subprocess.Popen(
                 argv, stdin=stdin, stdout=out, stderr=err, env=env, process_group=self._guard.pid
             )
@@ -69,12 +72,6 @@ class Guarded:
         finally:
             os.close(out)
             os.close(err)
-
-    def heartbeat(self) -> None:
-        """Pass a renewal of the lock on to the guard."""
-        if self._fence and self._fence.until != self._promised:
-            self._promised = self._fence.until
-            self._tell_guard(f"{max(0.0, self._promised - now()):.2f}")
 
     def poll(self, seconds: float = 0) -> int | None:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -103,7 +100,14 @@ class Guarded:
         self._dismiss_guard()
         return status
 
+    def _heartbeat(self) -> None:
+        """Runs on the thread that renews the lock, so a slow reader of the output cannot starve the guard."""
+        if self._fence:
+            self._tell_guard(f"{max(0.0, self._fence.until - now()):.2f}")
+
     def _dismiss_guard(self) -> None:
+        if self._fence:
+            self._fence.guards.discard(self._heartbeat)
         self._tell_guard("end")
         try:
             self._guard.communicate(timeout=1)
@@ -115,7 +119,7 @@ class Guarded:
 
     def _tell_guard(self, line: str) -> None:
         assert self._guard.stdin
-        with contextlib.suppress(BrokenPipeError):  # it has fired
+        with self._telling, contextlib.suppress(OSError, ValueError):  # it has fired, or was dismissed
             self._guard.stdin.write(f"{line}\n".encode())
 
     def _signal_group(self, signum: int) -> None:

@@ -77,7 +77,6 @@ def _drain(child: Guarded, budget: Budget, on_stdout: Sink, on_stderr: Sink) -> 
                     key.data(chunk)
                 else:
                     pipes.unregister(key.fd)
-            child.heartbeat()
             if kill_at is None and budget.reason:
                 child.terminate()
                 kill_at = now() + GRACE

@@ -1,8 +1,10 @@
-"""Running the same step on many values at once."""
+"""Running steps side by side."""
 
 import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar
+
+from kappwrap.process.budget import TICK, Budget
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,3 +37,28 @@ def parallel_map(function: Callable[[T], R], values: Iterable[T], *, width: int 
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(results))]
+
+
+def in_background(function: Callable[[], R]) -> Callable[[Budget], R]:
+    """Starts `function` now. The returned function waits for its value, and gives up when its budget is spent."""
+    values: list[R] = []
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            values.append(function())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+
+    def wait(budget: Budget) -> R:
+        while thread.is_alive():
+            budget.check()
+            thread.join(TICK)
+        if errors:
+            raise errors[0]
+        return values[0]
+
+    return wait

@@ -1,0 +1,120 @@
+"""Rendering a chart, against a cluster or without one."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from kappwrap.cluster.connection import Connection
+from kappwrap.errors import BadInput, Forbidden
+from kappwrap.manifest.objects import Document, Object, annotations_of, dig, put
+from kappwrap.manifest.reader import decode, read_documents, split
+from kappwrap.process.budget import Budget
+from kappwrap.process.programs import find_program, scoped_environment
+from kappwrap.process.stream import collect
+from kappwrap.sources.chart import Chart
+from kappwrap.sources.helm import UNTHROTTLED, complaint, post_renderer
+
+HOOK = "helm.sh/hook"
+FILENAME = "postrenderer.helm.sh/postrender-filename"  # Helm 4 adds it for a post-renderer, and wants it back
+
+
+class Rendered(Struct, frozen=True):
+    documents: Sequence[Document]
+    hooks: Sequence[Document] = ()
+    crds: Sequence[Document] = ()  # from crds/: shared among releases, so never owned, pruned or deleted
+    notes: str = ""
+    values: dict[str, Any] = {}
+
+
+class Renderer(Struct, frozen=True):
+    chart: Chart
+    name: str
+    namespace: str
+    scratch: Path
+    budget: Budget
+
+    def offline(self) -> Rendered:
+        documents = read_render(self._template())
+        return self._rendered(documents, "", self.chart.values)
+
+    def on_cluster(self, connection: Connection, *, as_release: bool) -> Rendered:
+        """With the cluster's capabilities and `lookup`; `as_release` adds the revision and whether it is an upgrade."""
+        documents: list[Document] = []
+
+        # Helm would check each object against the cluster, and fail on a CRD that is yet to come. It is shown none.
+        def take(text: bytes) -> str:
+            documents.extend(read_render(text))
+            return "# nothing"
+
+        verb = ["upgrade", "--install", "--reset-values"] if as_release else ["install"]
+        flags = ["--dry-run=server", "--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
+        with post_renderer(take, self.scratch, self.budget) as (more, env):
+            context = f"--kube-context={connection.context_name}"
+            release = msgspec.json.decode(self._helm(verb, [*flags, *more, context], connection.env | env))
+        for hook in release.get("hooks") or ():
+            documents += read_documents(hook["manifest"].encode(), hook["path"])
+        return self._rendered(documents, dig(release, "info", "notes") or "", release.get("config") or {})
+
+    def _rendered(self, documents: Sequence[Document], notes: str, values: dict[str, Any]) -> Rendered:
+        hooks = [document for document in documents if hook_events(document.object)]
+        regular = [document for document in documents if not hook_events(document.object)]
+        return Rendered(regular, hooks, self._crds(), notes, values)
+
+    def _crds(self) -> list[Document]:
+        files = self.chart.crds
+        crds = {
+            dig(document.object, "metadata", "name"): document
+            for name, content in files.items()
+            for document in read_documents(content, f"{self.chart.label}/{name}")
+        }
+        if any(name.startswith("charts/") for name in files):  # only Helm knows which subcharts are switched on
+            used = {dig(each.object, "metadata", "name") for each in read_render(self._template("--include-crds"))}
+            return [document for name, document in crds.items() if name in used]
+        return list(crds.values())
+
+    def _template(self, *flags: str) -> bytes:
+        return self._helm(["template"], flags, scoped_environment(str(self.scratch)))
+
+    def _helm(self, verb: Sequence[str], flags: Iterable[str], env: Mapping[str, str]) -> bytes:
+        argv = [find_program("helm"), *verb, self.name, *self.chart.arguments, f"--namespace={self.namespace}", *flags]
+        ran = collect(argv, env=env, budget=self.budget, stdin=self.chart.stdin)
+        if ran.exit_code == 0:
+            return ran.stdout
+        cause = complaint(ran.stderr)
+        if " is forbidden: User " in cause:
+            raise Forbidden(f"the chart {self.chart.label} cannot be rendered: {cause}", hint="grant that right")
+        unbuilt = "missing in charts/" in cause
+        hint = "run `helm dependency build` on it" if unbuilt else "correct the chart or its values"
+        raise BadInput(f"the chart {self.chart.label} does not render: {cause}", hint=hint)
+
+
+def hook_events(obj: Object) -> list[str]:
+    return [event.strip() for event in str(dig(obj, "metadata", "annotations", HOOK) or "").split(",") if event.strip()]
+
+
+def read_render(text: bytes) -> list[Document]:
+    return [document for documents, _ in read_chunks(text) for document in documents]
+
+
+def read_chunks(text: bytes) -> list[tuple[list[Document], str]]:
+    """Each document of Helm's output: its objects, placed at the template that they came from, and its text."""
+    chunks, template = [], "the chart"
+    for piece in re.split(r"^---[ \t]*\n", decode(text, "Helm's output"), flags=re.MULTILINE):
+        if named := re.search(rf"^# Source: (.*)|{FILENAME}\"?: ['\"]?([^'\"\n]*)", piece, re.MULTILINE):
+            template = named[1] or named[2]
+        if any(split(piece)):
+            found = read_documents(piece.encode(), f"the output of {template}")
+            chunks.append(([Document(_unlabelled(each.object), template) for each in found], piece))
+    return chunks
+
+
+def _unlabelled(obj: Object) -> Object:
+    if dig(obj, "metadata", "annotations", FILENAME) is None:
+        return obj
+    rest = {key: value for key, value in annotations_of(obj).items() if key != FILENAME}
+    unlabelled: Object = put(obj, ("metadata", "annotations"), rest)
+    return unlabelled
