@@ -16,6 +16,11 @@ from kappwrap.process.budget import Budget
 from kappwrap.process.threads import parallel_map
 
 CONFIG_MAPS = Kind("", "v1", "ConfigMap", "configmaps", True)
+EVENTS = Kind("", "v1", "Event", "events", True)
+JOBS = Kind("batch", "v1", "Job", "jobs", True)
+LEASES = Kind("coordination.k8s.io", "v1", "Lease", "leases", True)
+PODS = Kind("", "v1", "Pod", "pods", True)
+REPLICA_SETS = Kind("apps", "v1", "ReplicaSet", "replicasets", True)
 NAMESPACES = Kind("", "v1", "Namespace", "namespaces", False)
 SECRETS = Kind("", "v1", "Secret", "secrets", True)
 SERVICE_ACCOUNTS = Kind("", "v1", "ServiceAccount", "serviceaccounts", True)
@@ -52,6 +57,17 @@ class Api(Client):
         """The object, or None if it is absent. Forbidden is raised, never taken for absent."""
         found: Object | None = self._unless_absent("GET", kind.path(namespace, name))
         return found
+
+    def store(self, kind: Kind, obj: Object) -> Object:
+        """Create or overwrite one of kappwrap's own records. Sending it twice, as a retry may, does no harm."""
+        namespace, name = obj["metadata"]["namespace"], obj["metadata"]["name"]
+        try:
+            stored: Object = self.request("POST", kind.path(namespace), obj)
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise
+            stored = self.request("PUT", kind.path(namespace, name), obj)
+        return stored
 
     def delete(self, kind: Kind, namespace: str, name: str, preconditions: Mapping[str, str] | None = None) -> None:
         """Delete one of kappwrap's or an engine's own records. An absent one is a success."""

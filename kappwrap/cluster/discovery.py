@@ -21,6 +21,7 @@ class Kind(Struct, frozen=True):
     plural: str
     namespaced: bool
     verbs: tuple[str, ...] = ()
+    has_status: bool = True
 
     @property
     def api_version(self) -> str:
@@ -87,12 +88,14 @@ def _aggregated(index: dict[str, Any]) -> Iterator[tuple[str, list[Kind] | None]
         group = item["metadata"].get("name", "")
         for entry in item.get("versions", ()):
             version = entry["version"]
-            served = [
-                Kind(group, version, kind, each["resource"], each["scope"] == "Namespaced", tuple(each["verbs"] or ()))
-                for each in entry.get("resources", ())
-                if (kind := (each.get("responseKind") or {}).get("kind"))
-            ]
+            served = [_kind(group, version, each) for each in entry.get("resources", ()) if each.get("responseKind")]
             yield f"{group}/{version}", None if entry.get("freshness") == "Stale" else served
+
+
+def _kind(group: str, version: str, entry: dict[str, Any]) -> Kind:
+    has_status = any(each["subresource"] == "status" for each in entry.get("subresources", ()))
+    kind, namespaced = entry["responseKind"]["kind"], entry["scope"] == "Namespaced"
+    return Kind(group, version, kind, entry["resource"], namespaced, tuple(entry["verbs"] or ()), has_status)
 
 
 def _one_by_one(client: Client, index: dict[str, Any]) -> list[tuple[str, list[Kind] | None]]:

@@ -77,6 +77,10 @@ def is_secret(obj: Object) -> bool:
     return (obj["apiVersion"], obj["kind"]) == ("v1", "Secret")
 
 
+def uid_of(obj: Object | None) -> str:
+    return str(dig(obj, "metadata", "uid") or "")
+
+
 def by_ref(objects: Iterable[Object]) -> dict[Ref, Object]:
     return {ref_of(obj): obj for obj in objects}
 

@@ -1,0 +1,220 @@
+"""Follows a rollout from before the engine starts, and gives the verdict as soon as there is one."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec.structs import astuple, replace
+
+from kappwrap.cluster.api import JOBS, Api
+from kappwrap.errors import KappwrapError, NotReady
+from kappwrap.events import Message, Payload
+from kappwrap.health.assess import Assessment, World, assess
+from kappwrap.health.blockers import Logs, blockers
+from kappwrap.health.board import Board
+from kappwrap.health.causes import Cause, Outlook
+from kappwrap.health.feeds import context_feeds, own_feeds
+from kappwrap.health.mirror import Feed, Mirror
+from kappwrap.health.rules import READY, STATUS_GRACE, Facts, Verdict, needs_judging
+from kappwrap.health.survey import MISSING, Findings, awaits_consumer, removes_itself, rule_for, warn_of_hidden
+from kappwrap.manifest.objects import Object, Ref, dig, uid_of
+from kappwrap.process.budget import TICK, Budget, now
+from kappwrap.results import Resource
+from kappwrap.spec.app import ReadinessRule
+
+_GRACES = {Outlook.ABSENT: 15.0, Outlook.ERROR: 60.0}
+_HOOK_CLEAN_UP = 3.0  # seconds for the engine to notice a failed hook by itself and honour its delete policy
+_WATCH_LAG = 2.0
+_RECHECK = 0.1
+_WAITING = Assessment(Verdict("pending", "is not applied yet", "NotApplied"))
+
+
+class Listener(Protocol):
+    def emit(self, payload: Payload) -> None: ...
+    def warn(self, text: str) -> None: ...
+    def set_phase(self, name: str, *, active: bool) -> None: ...
+
+
+class Tracker:
+    def __init__(
+        self,
+        api: Api,
+        declared: Mapping[Ref, Object],
+        before: Mapping[Ref, Object | None],  # the objects that are about to change, as they are now
+        rules: Sequence[ReadinessRule],
+        fail_after: float | None,
+        listener: Listener,
+    ) -> None:
+        self._api, self._declared, self._before, self._rules, self._listener = api, declared, before, rules, listener
+        self._graces = _GRACES if fail_after is None else dict.fromkeys(_GRACES, fail_after)
+        self._judged = {ref for ref, obj in declared.items() if needs_judging(obj, rule_for(ref, rules))}
+        self._mirror, self._board, self._logs = Mirror(api), Board(listener.emit), Logs(listener.warn)
+        self._hooks: set[Ref] = set()
+        self._older: set[str] = set()  # UIDs from before the run: a hook of that name is a leftover
+        self._since: dict[tuple[Ref, str], tuple[float, Outlook]] = {}
+        self._moved_at: dict[Ref, float] = {}
+        self._told: set[tuple[str, ...]] = set()
+        self._applied_at: float | None = None
+        self._failure: KappwrapError | None = None
+        self._judging = threading.Lock()
+        self._all_ready, self._closed = threading.Event(), threading.Event()
+
+    def start(self, hooks: Iterable[Ref], on_failure: Callable[[KappwrapError], None]) -> None:
+        runners = [ref for ref in hooks if ref.kind in ("Job", "Pod")]
+        feeds = [*own_feeds(self._judged, self._api.catalog()), *context_feeds([*self._judged, *runners])]
+        self._mirror.add([*feeds, *(Feed(JOBS, ref.namespace) for ref in runners if ref.kind == "Job")], follow=True)
+        self._older = {uid_of(obj) for obj in self._mirror.snapshot()[0].values()}
+        self.expect_hooks(runners)
+        threading.Thread(target=self._run, args=(on_failure,), daemon=True).start()
+
+    def expect_hooks(self, hooks: Iterable[Ref]) -> None:
+        self._hooks = self._hooks | {ref for ref in hooks if ref.kind in ("Job", "Pod")}
+
+    def wait(self) -> None:
+        """Call it once the engine has ended. Returns when all is ready; raises NotReady or the budget's reason."""
+        catalog = self._api.catalog()
+        if not all(catalog.find(*group_kind) for group_kind in {ref.group_kind for ref in self._judged}):
+            catalog = self._api.catalog(refresh=True)
+        feeds = list(own_feeds(self._judged, catalog))
+        self._mirror.add(feeds, follow=True)
+        changed = {(ref.kind, ref.namespace) for ref in self._before}
+        self._mirror.catch_up(feed for feed in feeds if (feed.kind.kind, feed.namespace) in changed)
+        with self._judging:
+            self._applied_at = now()
+        self._mirror.changed.set()
+        while not self._all_ready.wait(TICK / 2):
+            if self._failure:
+                raise self._failure
+            self._api.budget.check()
+
+    def finish(self, budget: Budget) -> Findings:
+        """Stops following, and says how things stand."""
+        self._closed.set()
+        self._mirror.close()
+        with self._judging:
+            found, world = self._last if self._all_ready.is_set() else self._assess()
+            resources = self._show(found)
+        self._listener.set_phase("hooks", active=False)
+        for ref, each in found.items():
+            if each.verdict.warning:
+                self._listener.warn(f"{ref} {each.verdict.message}")
+        if not self._all_ready.is_set():
+            warn_of_hidden(self._mirror, self._listener.warn)
+        return Findings(resources, blockers(found, world, self._api.within(budget), self._logs))
+
+    def _run(self, on_failure: Callable[[KappwrapError], None]) -> None:
+        while not self._closed.is_set() and not self._all_ready.is_set():
+            self._mirror.changed.clear()
+            started = now()
+            try:
+                self._judge()
+            except KappwrapError as error:
+                self._failure = error
+            except Exception as error:  # an object that no rule foresaw must not pass for a timeout
+                self._failure = KappwrapError(f"readiness could not be judged: {error!r}", hint="please report this")
+            if self._failure:
+                return on_failure(self._failure)
+            self._closed.wait(min(4 * (now() - started), 0.15))  # a large app must leave the processor to its engine
+            self._mirror.changed.wait(_RECHECK)
+        return None
+
+    def _judge(self) -> None:
+        with self._judging:
+            if self._closed.is_set():
+                return
+            found, world = self._last = self._assess()
+            self._show(found)
+            self._report_causes(found, world)
+            hooks = [found[ref].verdict.status for ref in self._hooks if ref in found]
+            if hooks:
+                self._listener.set_phase("hooks", active=True)
+                self._listener.set_phase("hooks", active="progressing" in hooks)
+            if self._mirror.error:
+                raise self._mirror.error
+            for ref, each in found.items():
+                if each.verdict.status == "failed" and self._has_lasted(ref, "hook", _HOOK_CLEAN_UP * (ref in self._hooks)):
+                    raise NotReady(f"{ref}: {each.message}", hint="see the blockers; mend the cause and deploy again")
+            if self._applied_at and all(found[ref].verdict.status == "ready" for ref in self._declared):
+                self._all_ready.set()
+
+    def _assess(self) -> tuple[dict[Ref, Assessment], World]:
+        world = World(*self._mirror.snapshot(), self._mirror.fresh)
+        found = {ref: self._assess_one(ref, world) for ref in self._declared}
+        for ref in self._hooks:
+            hook = world.objects.get(ref) or world.removed.get(ref)
+            if hook and uid_of(hook) not in self._older:
+                found[ref] = self._timed(ref, assess(_as_it_ended(hook), Facts(), world))
+        return found, world
+
+    def _assess_one(self, ref: Ref, world: World) -> Assessment:
+        applied_at, before = self._applied_at, self._before.get(ref)
+        if ref not in self._judged:
+            return Assessment(READY) if applied_at or ref not in self._before else _WAITING
+        obj = world.objects.get(ref)
+        if removes_itself(self._declared[ref]):
+            obj = obj or world.removed.get(ref)
+            if obj is None and applied_at and now() > applied_at + _WATCH_LAG:
+                return Assessment(READY)
+            obj = obj and _as_it_ended(obj)
+        if obj is None:
+            return MISSING if applied_at else _WAITING
+        moved = ref in self._before and _version(obj) != _version(before)
+        if not (moved or applied_at):  # until the engine has touched it, it is the old revision's
+            verdict = assess(obj, Facts(), world).verdict
+            return Assessment(verdict) if ref not in self._before and verdict.status == "ready" else _WAITING
+        kind = self._api.catalog().find(ref.group, ref.kind)
+        is_new = moved and bool(kind and kind.has_status) and now() < self._moved_at.setdefault(ref, now()) + STATUS_GRACE
+        facts = Facts(before, is_new, awaits_consumer(obj, world, self._mirror), rule_for(ref, self._rules))
+        return self._timed(ref, assess(obj, facts, world))
+
+    def _timed(self, ref: Ref, found: Assessment) -> Assessment:
+        """Turns a cause that is final, or has outlasted its grace, into a failure."""
+        if found.verdict.status == "ready" and self._since:
+            for family in ("image", "config", "crash", "create"):
+                self._since.pop((ref, family), None)
+        if found.verdict.status == "progressing" and any(self._is_fatal(ref, cause) for cause in found.causes):
+            return replace(found, verdict=replace(found.verdict, status="failed"))
+        return found
+
+    def _is_fatal(self, ref: Ref, cause: Cause) -> bool:
+        if cause.outlook not in self._graces:
+            return cause.outlook is Outlook.FINAL
+        since, outlook = self._since.get((ref, cause.family), (now(), cause.outlook))
+        outlook = min(outlook, cause.outlook)  # ImagePullBackOff does not always repeat what the registry said
+        self._since[ref, cause.family] = since, outlook
+        return now() - since >= self._graces[outlook]
+
+    def _has_lasted(self, ref: Ref, what: str, seconds: float) -> bool:
+        return now() - self._since.setdefault((ref, what), (now(), Outlook.FINAL))[0] >= seconds
+
+    def _show(self, found: Mapping[Ref, Assessment]) -> tuple[Resource, ...]:
+        resources = tuple(Resource(*astuple(ref), status=each.verdict.status, message=each.message) for ref, each in found.items())
+        self._board.show(resources)
+        return resources
+
+    def _report_causes(self, found: Mapping[Ref, Assessment], world: World) -> None:
+        for ref, each in found.items():
+            for cause in each.causes[:1]:
+                for event in world.warnings(cause.pod or each.live):
+                    if self._is_news(str(ref), event.get("reason", "")):
+                        said = f"{event.get('reason')}: {event.get('message')}"
+                        self._listener.emit(Message(said, "warning", "kubernetes", str(ref)))
+            # A Job's pods are soon deleted, so their logs are read at once.
+            for cause in each.causes if ref.kind == "Job" or ref in self._hooks else ():
+                if cause.pod and cause.family == "crash" and self._is_news(uid_of(cause.pod), cause.message):
+                    for line in self._logs.of(self._api, cause.pod, cause.container, previous=cause.previous):
+                        self._listener.emit(Message(line, "info", "log", str(ref)))
+
+    def _is_news(self, *key: str) -> bool:
+        is_news = key not in self._told
+        self._told.add(key)
+        return is_news
+
+
+def _version(obj: Object | None) -> tuple[str, object]:
+    return uid_of(obj), dig(obj, "metadata", "generation")
+
+
+def _as_it_ended(obj: Object) -> Object:
+    """A Job or a hook is judged by how it ran, not by its being cleaned up."""
+    return {**obj, "metadata": {**obj["metadata"], "deletionTimestamp": None}}

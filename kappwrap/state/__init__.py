@@ -1,0 +1,1 @@
+"""What kappwrap keeps on the cluster for each app: its lock and its revisions."""
