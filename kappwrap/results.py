@@ -58,7 +58,7 @@ class Change(About, frozen=True, kw_only=True):
     action: Action
     diff: str = ""  # unified, secrets masked
     hook: str | None = None  # the events that run it, such as "pre-install,pre-upgrade"
-    fields: tuple[Field, ...] = ()  # those taken back from another manager, or the immutable ones
+    fields: tuple[Field, ...] = ()  # those that change, or for a replacement the immutable ones
     checked: bool = True  # False where the server could not judge it yet; `message` says why
     error_class: ErrorClass | None = None
     message: str = ""

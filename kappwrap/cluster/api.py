@@ -53,6 +53,10 @@ class Api(Client):
         group, _, version = obj["apiVersion"].rpartition("/")
         return self.catalog().find(group, obj["kind"], version)
 
+    def is_namespaced(self, ref: Ref) -> bool | None:
+        kind = self.catalog().find(ref.group, ref.kind) or self.catalog(refresh=True).find(ref.group, ref.kind)
+        return kind.namespaced if kind else None
+
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         """The object, or None if it is absent. Forbidden is raised, never taken for absent."""
         found: Object | None = self._unless_absent("GET", kind.path(namespace, name))

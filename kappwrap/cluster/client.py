@@ -51,7 +51,7 @@ class Client:
         retry: bool = True,
     ) -> Any:
         """The decoded answer. Raises Forbidden, Unauthenticated, Unreachable, ApiError or the budget's reason."""
-        data = None if body is None else msgspec.json.encode(body)
+        data = body if isinstance(body, bytes | None) else msgspec.json.encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         return msgspec.json.decode(self._send(method, _url(path, query), data, headers, retry) or b"null")
 

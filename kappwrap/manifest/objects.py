@@ -1,6 +1,6 @@
 """An object is a JSON mapping. Nothing changes one in place: the helpers here return copies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -105,3 +105,12 @@ def put(value: Any, path: Sequence[str], new: Any) -> Any:
     if not path:
         return new
     return {**(value or {}), path[0]: put((value or {}).get(path[0]), path[1:], new)}
+
+
+def without_metadata(obj: Object, is_dropped: Callable[[str, str], bool]) -> Object:
+    """A copy without the labels and annotations for which `is_dropped(key, value)` holds."""
+    metadata = dict(obj["metadata"])
+    for field in ("labels", "annotations"):
+        if kept := {key: value for key, value in (metadata.pop(field, None) or {}).items() if not is_dropped(key, value)}:
+            metadata[field] = kept
+    return {**obj, "metadata": metadata}

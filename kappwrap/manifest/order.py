@@ -15,12 +15,13 @@ _WAVES = (
     "APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicyBinding",
 )
 _RANKS = {kind: (wave, place) for wave, kinds in enumerate(_WAVES) for place, kind in enumerate(kinds.split())}
+CUSTOM = _RANKS["*"]
 
 
 def rank(ref: Ref) -> tuple[int, int]:
     """The object's wave, and its kind's place in the wave."""
     built_in = "." not in ref.group or ref.group.endswith(".k8s.io")
-    return _RANKS.get(ref.kind if built_in else "*", _RANKS["*"])
+    return _RANKS.get(ref.kind, CUSTOM) if built_in else CUSTOM
 
 
 def in_install_order(objects: Iterable[Object]) -> list[Object]:

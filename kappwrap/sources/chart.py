@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class Chart(Struct, frozen=True):
     values: dict[str, Any]  # from files and maps; Helm reads them on stdin, so none is in argv
     set_flags: list[str]
     crds: dict[str, bytes]  # the files under crds/, subcharts included
-    sizes: dict[str, int]
+    stored: dict[str, bytes]  # the files that Helm keeps in its record
     reads_cluster: bool
 
     @property
@@ -70,9 +71,20 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
         values=values,
         set_flags=flags,
         crds={name: content for name, content in contents.items() if _CRD_FILE.fullmatch(name)},
-        sizes={name: len(content) for name, content in contents.items()},
+        stored=_stored(contents),
         reads_cluster=any(_LOOKUP.search(text) for text in (*contents.values(), repr([values, app.set]).encode())),
     )
+
+
+def _stored(contents: Mapping[str, bytes]) -> dict[str, bytes]:
+    lines = contents.get(".helmignore", b"").decode(errors="replace").splitlines()
+    patterns = [line.strip().strip("/") for line in lines if line.strip() and line[0] not in "#!"]
+
+    def is_ignored(name: str) -> bool:
+        parts = (*name.split("/"), name, *map(str, Path(name).parents[:-1]))
+        return name.startswith("charts/") or any(fnmatch(part, pattern) for part in parts for pattern in patterns)
+
+    return {name: content for name, content in contents.items() if not is_ignored(name)}
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

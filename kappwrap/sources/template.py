@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from kappwrap.cluster.connection import Connection
 from kappwrap.errors import BadInput, Forbidden
-from kappwrap.manifest.objects import Document, Object, annotations_of, dig, put
-from kappwrap.manifest.reader import decode, read_documents, split
+from kappwrap.manifest.objects import Document, Object, dig, without_metadata
+from kappwrap.manifest.reader import decode, read_documents
 from kappwrap.process.budget import Budget
 from kappwrap.process.programs import find_program, scoped_environment
 from kappwrap.process.stream import collect
@@ -97,24 +97,13 @@ def hook_events(obj: Object) -> list[str]:
 
 
 def read_render(text: bytes) -> list[Document]:
-    return [document for documents, _ in read_chunks(text) for document in documents]
-
-
-def read_chunks(text: bytes) -> list[tuple[list[Document], str]]:
-    """Each document of Helm's output: its objects, placed at the template that they came from, and its text."""
-    chunks, template = [], "the chart"
+    """Helm's output as objects, each placed at the template that it came from."""
+    documents, template = [], "the chart"
     for piece in re.split(r"^---[ \t]*\n", decode(text, "Helm's output"), flags=re.MULTILINE):
         if named := re.search(rf"^# Source: (.*)|{FILENAME}\"?: ['\"]?([^'\"\n]*)", piece, re.MULTILINE):
             template = named[1] or named[2]
-        if any(split(piece)):
-            found = read_documents(piece.encode(), f"the output of {template}")
-            chunks.append(([Document(_unlabelled(each.object), template) for each in found], piece))
-    return chunks
-
-
-def _unlabelled(obj: Object) -> Object:
-    if dig(obj, "metadata", "annotations", FILENAME) is None:
-        return obj
-    rest = {key: value for key, value in annotations_of(obj).items() if key != FILENAME}
-    unlabelled: Object = put(obj, ("metadata", "annotations"), rest)
-    return unlabelled
+        for found in read_documents(piece.encode(), f"the output of {template}"):
+            labelled = dig(found.object, "metadata", "annotations", FILENAME)
+            obj = without_metadata(found.object, lambda key, _: key == FILENAME) if labelled else found.object
+            documents.append(Document(obj, template))
+    return documents

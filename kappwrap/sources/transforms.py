@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 
 from kappwrap.errors import BadInput, TimedOut, ToolMissing
-from kappwrap.manifest.objects import Document, Object, dig, put
+from kappwrap.manifest.objects import Document, Object, dig, without_metadata
 from kappwrap.manifest.reader import documents_of, read_value
 from kappwrap.manifest.writer import json_text
 from kappwrap.process.budget import Budget
@@ -56,7 +56,7 @@ def transformed(
     for result in results:
         warn(f"{name}: {_said(result)}")
     return [
-        Document(_without_bookkeeping(document.object), document.place)
+        Document(without_metadata(document.object, lambda key, _: key.startswith(_INTERNAL)), document.place)
         for index, item in enumerate(answer["items"], 1)
         for document in documents_of(item, f"item {index} from the transform {name}")
     ]
@@ -65,12 +65,3 @@ def transformed(
 def _said(result: Object) -> str:
     about = " ".join(str(part) for key in ("kind", "name") if (part := dig(result, "resourceRef", key)))
     return ": ".join(filter(None, (about, str(dig(result, "message") or ""))))
-
-
-def _without_bookkeeping(obj: Object) -> Object:
-    annotations = dig(obj, "metadata", "annotations")
-    if not isinstance(annotations, dict):
-        return obj
-    kept = {key: value for key, value in annotations.items() if not key.startswith(_INTERNAL)}
-    cleaned: Object = put(obj, ("metadata", "annotations"), kept)
-    return cleaned

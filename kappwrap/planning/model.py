@@ -1,0 +1,74 @@
+"""A plan, and what planning needs to be told about an engine and about ownership."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from kappwrap.errors import Forbidden
+from kappwrap.manifest.objects import Object, Ref
+from kappwrap.results import Change
+
+Objects = Mapping[Ref, Object]
+
+
+class Style(Struct, frozen=True):
+    """How an engine writes."""
+
+    managers: tuple[str, ...]  # its names in managedFields, the one in use first
+    server_side: bool
+    verb: str  # `update` or `patch`
+    mark: Callable[[Object], Object]
+
+
+class Ownership(Protocol):
+    def is_marked(self, live: Object) -> bool:
+        """It bears the mark of this app on the engine in use."""
+
+    def owns(self, live: Object) -> bool:
+        """It bears any mark of this app, and so may be deleted."""
+
+    def objection(self, live: Object) -> str | None:
+        """Why taking an object that lacks the mark needs --adopt, such as "belongs to the Helm release x"."""
+
+    def heir(self, ref: Ref) -> str | None:
+        """The other app of the stack that now declares it, as NAMESPACE/NAME."""
+
+    def unmarked(self, obj: Object) -> Object: ...
+
+    def continued(self, declared: Objects, live: Objects) -> Objects:
+        """The objects, with what an earlier engine put in their selectors and they must therefore keep."""
+
+
+class Step(Struct, frozen=True):
+    ref: Ref
+    desired: Object  # as the engine is to get it, before its mark
+    live: Object | None
+    managers: tuple[str, ...]  # whose fields count as the app's own
+    change: Change | None = None  # None if it is as it should be
+    forbidden: Forbidden | None = None  # the server's answer to the dry run
+
+    @property
+    def action(self) -> str | None:
+        return self.change.action if self.change else None
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    steps: Sequence[Step] = ()  # in install order
+    shared: Sequence[Step] = ()  # a chart's crds/
+    doomed: Objects = {}
+    spared: Objects = {}  # dropped from the app, but left in place
+    heirs: Mapping[Ref, str] = {}  # of the spared, those that pass to another app
+    taken: Objects = {}  # live, declared, and not yet bearing this engine's mark
+    objections: Mapping[Ref, str] = {}  # of the taken, those that need --adopt
+    lost: Sequence[Ref] = ()  # once the app's, now another's
+    dying: Objects = {}  # declared, but being deleted
+    changes: Sequence[Change] = ()  # hooks aside
+
+    @property
+    def changed(self) -> list[Step]:
+        return [step for step in self.steps if step.change]
+
+    @property
+    def replaced(self) -> dict[Ref, Object]:
+        return {step.ref: step.live for step in self.steps if step.live and step.action == "replace"}
