@@ -183,8 +183,8 @@ class Result(Value, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, command: str, apps: tuple[AppResult, ...]) -> Self:
-        """A cancelled app decides the exit code; else the first that failed does."""
-        failed = [app for app in apps if app.exit_code]
+        """A cancelled app decides the exit code; else the first that failed does; else one that merely differs."""
+        failed = sorted((app for app in apps if app.exit_code), key=lambda app: app.error is None)
         first = next((app for app in failed if app.status == "cancelled"), failed[0] if failed else None)
         if first is None:
             return cls(command=command, apps=apps)

@@ -26,7 +26,6 @@ SECRETS = Kind("", "v1", "Secret", "secrets", True)
 SERVICE_ACCOUNTS = Kind("", "v1", "ServiceAccount", "serviceaccounts", True)
 
 BOOKKEEPER = "kappwrap-bookkeeping"  # the field manager of what kappwrap writes without an engine
-MERGE_PATCH = "application/merge-patch+json"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _PAGE = 500
@@ -123,13 +122,13 @@ class Api(Client):
                 return Listing(items, page["metadata"].get("resourceVersion", ""))
 
     def watch(
-        self, kind: Kind, namespace: str, since: str, *, fields: str | None = None, metadata_only: bool = False
+        self, kind: Kind, namespace: str, since: str, *, labels: str | None = None, fields: str | None = None, metadata_only: bool = False
     ) -> Iterator[tuple[str, Object]]:
         """One watch: (ADDED, MODIFIED, DELETED or BOOKMARK, object) until the connection ends.
 
         An expired `since` raises ApiError with status 410.
         """
-        query = {"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true", "fieldSelector": fields}
+        query = {"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true", "labelSelector": labels, "fieldSelector": fields}
         for line in self.lines(kind.path(namespace), query, _METADATA if metadata_only else "application/json"):
             event = msgspec.json.decode(line)
             if event["type"] == "ERROR":

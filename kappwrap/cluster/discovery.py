@@ -27,6 +27,10 @@ class Kind(Struct, frozen=True):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
     def path(self, namespace: str = "", name: str = "") -> str:
         root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""

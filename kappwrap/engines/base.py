@@ -36,7 +36,7 @@ class Work(Struct, frozen=True, kw_only=True):
     finish: Callable[[Sequence[Document]], Iterable[Object]] | None = None
     hooks: Sequence[Object] = ()
     on_hooks: Callable[[Iterable[Ref]], None] = lambda _: None  # gets their real names, which may be random
-    restores: int | None = None  # the engine's own revision that this goes back to
+    restores: str = ""  # the fingerprint of the engine's own revision that this goes back to
     skip_hooks: bool = False
     wait: bool = True
     description: str = ""
@@ -45,7 +45,8 @@ class Work(Struct, frozen=True, kw_only=True):
 class Engine(ABC):
     name: ClassVar[str]
     runs_charts: ClassVar[bool] = False  # with their hooks
-    object_verbs: ClassVar[str] = "get create patch delete"  # what it needs on the app's kinds
+    standing_verbs: ClassVar[str] = "get"  # what it needs on each of the app's kinds, changed or not
+    write_verb: ClassVar[str] = "patch"
     allowed_options: ClassVar[Collection[str]]
 
     def __init__(
@@ -146,11 +147,12 @@ class Engine(ABC):
     def remove(self, work: Work) -> None:
         """Start deleting the plan's doomed objects. The record stays until they have gone."""
 
-    def test_hooks(self) -> list[Object]:
-        raise BadInput(f"{self.app} runs on {self.name}, which has no tests", hint="tests are a Helm chart's hooks")
+    def hooks(self, event: str) -> list[Object]:
+        """The deployed hooks whose event holds this word, such as `delete` or `test`."""
+        return []
 
     def test(self) -> list[tuple[Ref, Check]]:
-        return []
+        raise BadInput(f"{self.app} runs on {self.name}, which has no tests", hint="tests are a Helm chart's hooks")
 
 
 def meta_of(label: Mapping[str, str], refs: Collection[Ref]) -> InternalAppMeta:

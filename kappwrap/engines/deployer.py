@@ -10,7 +10,7 @@ from kappwrap.engines.base import Engine, Work
 from kappwrap.engines.output import CmdRunResult, CmdRunResultBuffer, Console, Stream
 from kappwrap.engines.ownership import Owner
 from kappwrap.errors import KappwrapError, NotFound
-from kappwrap.health.gone import StillThere, await_gone
+from kappwrap.health.gone import await_gone
 from kappwrap.health.survey import survey
 from kappwrap.manifest.masking import Masker
 from kappwrap.manifest.objects import by_ref
@@ -107,8 +107,8 @@ class EngineDeployer:
 
         try:
             action(self._loaded(Console(masker, show)))
-        except (KappwrapError, StillThere) as caught:
-            error = caught.reason if isinstance(caught, StillThere) else caught
+        except KappwrapError as caught:
+            error = caught
             error.message = masker.text(error.message)
             error.args = (error.message,)
         result = replace(buffer.copy(), exit_code=error.exit_code if error else 0, error=error, finished=True)

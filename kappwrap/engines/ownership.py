@@ -79,7 +79,7 @@ def _inheriting(live: Object, style: Style) -> Object:
     heir = {
         **earlier[-1],
         "manager": style.managers[0],
-        "operation": "Apply" if style.server_side else "Update",
+        "operation": "Apply" if style.server_side() else "Update",
         "fieldsV1": union(entry.get("fieldsV1") for entry in earlier),
     }
     inherited: Object = put(live, ("metadata", "managedFields"), [heir, *(each for each in entries if each not in earlier)])

@@ -37,5 +37,10 @@ def unmarked(obj: Object) -> Object:
     return without_metadata(obj, lambda key, value: key == RESERVED or any(each.is_mark(key, value) for each in ENGINES.values()))
 
 
+def unclaimed(obj: Object) -> Object:
+    """A manifest saved from a cluster may still bear the mark of the app that it came from."""
+    return unmarked(obj) if claim_on(obj) else obj
+
+
 def claim_on(live: Object) -> str | None:
     return next(filter(None, (engine.claim(live) for engine in ENGINES.values())), None)

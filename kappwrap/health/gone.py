@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec.structs import astuple
 
 from kappwrap.cluster.api import PODS, REPLICA_SETS, Api
-from kappwrap.errors import Forbidden, KappwrapError
+from kappwrap.errors import Forbidden, TimedOut
 from kappwrap.events import Emit
-from kappwrap.health.blockers import MOST
+from kappwrap.health.blockers import MOST, headline
 from kappwrap.health.board import Board
 from kappwrap.health.feeds import WORKLOADS, own_feeds
 from kappwrap.health.mirror import Mirror
@@ -18,11 +18,14 @@ from kappwrap.process.budget import TICK
 from kappwrap.results import Blocker, Resource
 
 
-class StillThere(Exception):
-    """The wait ended for `reason` while objects remained."""
+class StillThere(TimedOut):
+    """The time ran out while objects remained."""
 
-    def __init__(self, reason: KappwrapError, findings: Findings) -> None:
-        self.reason, self.findings = reason, findings
+    def __init__(self, late: TimedOut, findings: Findings) -> None:
+        cause = f": {headline(findings.blockers[0])}" if findings.blockers else ""
+        hint = "mend the controller behind the finalizer, or raise --timeout, and run it again"
+        super().__init__(late.message + cause, hint=hint)
+        self.findings = findings
 
 
 def pods_of(api: Api, objects: Mapping[Ref, Object]) -> dict[Ref, Object]:
@@ -59,8 +62,8 @@ def await_gone(api: Api, objects: Mapping[Ref, Object], emit: Emit = lambda _: N
             mirror.changed.clear()
             if mirror.error:
                 raise mirror.error
-    except KappwrapError as reason:
-        raise StillThere(reason, holding_back(left)) from None
+    except TimedOut as late:
+        raise StillThere(late, holding_back(left)) from None
     finally:
         mirror.close()
 

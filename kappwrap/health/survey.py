@@ -61,30 +61,44 @@ def survey(
     with_children: bool = False,
 ) -> Findings:
     """Pods and events are read only if the children are wanted or something is not ready."""
-    judged = {ref: live[ref] for ref, obj in declared.items() if ref in live and needs_judging(obj, rule_for(ref, rules))}
-    unready = [ref for ref, obj in judged.items() if judge(obj, Facts(rule=rule_for(ref, rules))).status != "ready"]
+    judged = [ref for ref, obj in declared.items() if ref in live and needs_judging(obj, rule_for(ref, rules))]
+    unready = [ref for ref in judged if judge(live[ref], Facts(rule=rule_for(ref, rules))).status != "ready"]
     mirror = Mirror(api)
     mirror.add(context_feeds(judged if with_children else unready), follow=False)
-    world = World(*mirror.snapshot(), ())
+    world = World({**mirror.snapshot()[0], **live}, {}, ())
+    found = assess_all(declared, rules, world, mirror)
     warn_of_hidden(mirror, warn)
+    warn_of_notes(found, warn)
+    return Findings(resources_of(found, world if with_children else None), blockers(found, world, api, Logs(warn)))
 
-    def assessed(ref: Ref) -> Assessment:
-        if ref in judged:
-            facts = Facts(awaits_consumer=awaits_consumer(live[ref], world, mirror), rule=rule_for(ref, rules))
-            return assess(live[ref], facts, world)
-        return Assessment(READY) if ref in live or removes_itself(declared[ref]) else MISSING
 
-    found = {ref: assessed(ref) for ref in declared}
-    resources = tuple(
+def assess_all(
+    declared: Mapping[Ref, Object], rules: Sequence[ReadinessRule], world: World, mirror: Mirror
+) -> dict[Ref, Assessment]:
+    def assessed(ref: Ref, obj: Object) -> Assessment:
+        live, rule = world.objects.get(ref), rule_for(ref, rules)
+        if live is None:
+            return Assessment(READY) if removes_itself(obj) else MISSING
+        if not needs_judging(obj, rule):
+            return Assessment(READY)
+        return assess(live, Facts(awaits_consumer=awaits_consumer(live, world, mirror), rule=rule), world)
+
+    return {ref: assessed(ref, obj) for ref, obj in declared.items()}
+
+
+def resources_of(found: Mapping[Ref, Assessment], children_from: World | None = None) -> tuple[Resource, ...]:
+    return tuple(
         Resource(
             *astuple(ref),
             status=each.verdict.status,
             message=each.message,
-            children=tree(each.live, world) if with_children and each.live else (),
+            children=tree(each.live, children_from) if children_from and each.live else (),
         )
         for ref, each in found.items()
     )
+
+
+def warn_of_notes(found: Mapping[Ref, Assessment], warn: Callable[[str], None]) -> None:
     for ref, each in found.items():
         if each.verdict.warning:
             warn(f"{ref} {each.verdict.message}")
-    return Findings(resources, blockers(found, world, api, Logs(warn)))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from kappwrap.cluster.api import JOBS, Api
 from kappwrap.errors import KappwrapError, NotReady
@@ -16,10 +16,9 @@ from kappwrap.health.causes import Cause, Outlook
 from kappwrap.health.feeds import context_feeds, own_feeds
 from kappwrap.health.mirror import Feed, Mirror
 from kappwrap.health.rules import READY, STATUS_GRACE, Facts, Verdict, needs_judging
-from kappwrap.health.survey import MISSING, Findings, awaits_consumer, removes_itself, rule_for, warn_of_hidden
+from kappwrap.health.survey import MISSING, Findings, awaits_consumer, removes_itself, resources_of, rule_for, warn_of_hidden, warn_of_notes
 from kappwrap.manifest.objects import Object, Ref, dig, uid_of
 from kappwrap.process.budget import TICK, Budget, now
-from kappwrap.results import Resource
 from kappwrap.spec.app import ReadinessRule
 
 _GRACES = {Outlook.ABSENT: 15.0, Outlook.ERROR: 60.0}
@@ -50,6 +49,7 @@ class Tracker:
         self._judged = {ref for ref, obj in declared.items() if needs_judging(obj, rule_for(ref, rules))}
         self._mirror, self._board, self._logs = Mirror(api), Board(listener.emit), Logs(listener.warn)
         self._hooks: set[Ref] = set()
+        self.hook_logs: dict[Ref, tuple[str, ...]] = {}
         self._older: set[str] = set()  # UIDs from before the run: a hook of that name is a leftover
         self._since: dict[tuple[Ref, str], tuple[float, Outlook]] = {}
         self._moved_at: dict[Ref, float] = {}
@@ -60,15 +60,17 @@ class Tracker:
         self._all_ready, self._closed = threading.Event(), threading.Event()
 
     def start(self, hooks: Iterable[Ref], on_failure: Callable[[KappwrapError], None]) -> None:
-        runners = [ref for ref in hooks if ref.kind in ("Job", "Pod")]
-        feeds = [*own_feeds(self._judged, self._api.catalog()), *context_feeds([*self._judged, *runners])]
-        self._mirror.add([*feeds, *(Feed(JOBS, ref.namespace) for ref in runners if ref.kind == "Job")], follow=True)
-        self._older = {uid_of(obj) for obj in self._mirror.snapshot()[0].values()}
-        self.expect_hooks(runners)
+        self._mirror.add([*own_feeds(self._judged, self._api.catalog()), *context_feeds(self._judged)], follow=True)
+        self.expect_hooks(hooks)
         threading.Thread(target=self._run, args=(on_failure,), daemon=True).start()
 
     def expect_hooks(self, hooks: Iterable[Ref]) -> None:
-        self._hooks = self._hooks | {ref for ref in hooks if ref.kind in ("Job", "Pod")}
+        """The first call that names any must come before they run. Later ones only correct their names."""
+        runners = {ref for ref in hooks if ref.kind in ("Job", "Pod")}
+        self._mirror.add([*context_feeds(runners), *(Feed(JOBS, ref.namespace) for ref in runners if ref.kind == "Job")], follow=True)
+        if not self._hooks:
+            self._older = {uid_of(obj) for obj in self._mirror.snapshot()[0].values()}
+        self._hooks = self._hooks | runners
 
     def wait(self) -> None:
         """Call it once the engine has ended. Returns when all is ready; raises NotReady or the budget's reason."""
@@ -93,14 +95,14 @@ class Tracker:
         self._mirror.close()
         with self._judging:
             found, world = self._last if self._all_ready.is_set() else self._assess()
-            resources = self._show(found)
+            self._board.show(resources := resources_of(found))
+            self._api = self._api.within(budget)
+            self._keep_hook_logs(found, world)
         self._listener.set_phase("hooks", active=False)
-        for ref, each in found.items():
-            if each.verdict.warning:
-                self._listener.warn(f"{ref} {each.verdict.message}")
+        warn_of_notes(found, self._listener.warn)
         if not self._all_ready.is_set():
             warn_of_hidden(self._mirror, self._listener.warn)
-        return Findings(resources, blockers(found, world, self._api.within(budget), self._logs))
+        return Findings(resources, blockers(found, world, self._api, self._logs))
 
     def _run(self, on_failure: Callable[[KappwrapError], None]) -> None:
         while not self._closed.is_set() and not self._all_ready.is_set():
@@ -123,12 +125,13 @@ class Tracker:
             if self._closed.is_set():
                 return
             found, world = self._last = self._assess()
-            self._show(found)
+            self._board.show(resources_of(found))
             self._report_causes(found, world)
+            self._keep_hook_logs(found, world)
             hooks = [found[ref].verdict.status for ref in self._hooks if ref in found]
-            if hooks:
+            if "progressing" in hooks or (hooks and self._is_news("hooks", str(len(hooks)))):
                 self._listener.set_phase("hooks", active=True)
-                self._listener.set_phase("hooks", active="progressing" in hooks)
+            self._listener.set_phase("hooks", active="progressing" in hooks)
             if self._mirror.error:
                 raise self._mirror.error
             for ref, each in found.items():
@@ -187,11 +190,6 @@ class Tracker:
     def _has_lasted(self, ref: Ref, what: str, seconds: float) -> bool:
         return now() - self._since.setdefault((ref, what), (now(), Outlook.FINAL))[0] >= seconds
 
-    def _show(self, found: Mapping[Ref, Assessment]) -> tuple[Resource, ...]:
-        resources = tuple(Resource(*astuple(ref), status=each.verdict.status, message=each.message) for ref, each in found.items())
-        self._board.show(resources)
-        return resources
-
     def _report_causes(self, found: Mapping[Ref, Assessment], world: World) -> None:
         for ref, each in found.items():
             for cause in each.causes[:1]:
@@ -204,6 +202,18 @@ class Tracker:
                 if cause.pod and cause.family == "crash" and self._is_news(uid_of(cause.pod), cause.message):
                     for line in self._logs.of(self._api, cause.pod, cause.container, previous=cause.previous):
                         self._listener.emit(Message(line, "info", "log", str(ref)))
+
+    def _keep_hook_logs(self, found: Mapping[Ref, Assessment], world: World) -> None:
+        for ref in self._hooks & found.keys():
+            hook = found[ref].live
+            if hook and found[ref].verdict.status != "progressing" and self._is_news(uid_of(hook), "ended"):
+                pods = [hook] if ref.kind == "Pod" else world.children(hook)
+                self.hook_logs[ref] = tuple(
+                    line
+                    for pod in pods[-1:]
+                    for container in pod["spec"]["containers"]
+                    for line in self._logs.of(self._api, pod, container["name"])
+                )
 
     def _is_news(self, *key: str) -> bool:
         is_news = key not in self._told

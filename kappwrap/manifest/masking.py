@@ -4,7 +4,7 @@ import base64
 import binascii
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from kappwrap.manifest.objects import Object, is_secret
@@ -25,6 +25,7 @@ class Masker:
         self._by_start: dict[str, tuple[str, ...]] = {}
         self._short_starts: set[str] = set()
         self._longest = 0
+        self._whole: set[str] = set()
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
@@ -35,6 +36,11 @@ class Masker:
                 self._by_start[start] = (*known, form)
                 self._short_starts.update(start[:length] for length in range(1, _SHORTEST))
                 self._longest = max(self._longest, len(form))
+
+    def add_resolved(self, values: Collection[str]) -> None:
+        """A resolved reference is hidden however short it is, wherever it is a whole value."""
+        self._whole.update(filter(None, values))
+        self.add(values)
 
     def learn(self, objects: Iterable[Object]) -> None:
         self.add(value for obj in objects for value in secret_values(obj))
@@ -51,14 +57,14 @@ class Masker:
 
     def value(self, value: Any) -> Any:
         """A copy of plain data with secret values hidden in each string."""
-        if not self._by_start:
+        if not (self._by_start or self._whole):
             return value
         if isinstance(value, dict):
             return {key: self.value(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
         if isinstance(value, str):
-            return self.text(value)
+            return MASK if value in self._whole else self.text(value)
         return value if self.text(str(value)) == str(value) else MASK
 
     def unfinished(self, text: str) -> int:

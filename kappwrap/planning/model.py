@@ -16,7 +16,7 @@ class Style(Struct, frozen=True):
     """How an engine writes."""
 
     managers: tuple[str, ...]  # its names in managedFields, the one in use first
-    server_side: bool
+    server_side: Callable[[], bool]  # a function, because finding out may take a process
     verb: str  # `update` or `patch`
     mark: Callable[[Object], Object]
 

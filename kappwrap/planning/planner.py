@@ -20,7 +20,7 @@ from kappwrap.spec.app import App
 KEEP = {"kappwrap.dev/keep": "true", "helm.sh/resource-policy": "keep", "kapp.k14s.io/delete-strategy": "orphan"}
 # Those who deployed an object before. Taking it takes their fields, so that one dropped later does not linger.
 DEPLOYERS = ("kapp", "helm", "kappwrap", "kubectl", "kubectl-create", "kubectl-client-side-apply")
-SHARED = Style(("kappwrap",), True, "patch", lambda obj: obj)
+SHARED = Style(("kappwrap",), lambda: True, "patch", lambda obj: obj)
 
 
 def is_kept(obj: Object) -> bool:

@@ -70,7 +70,7 @@ class Predictor(Struct, frozen=True):
         for tries_left in reversed(range(_CONFLICT_TRIES)):
             live = step.live
             try:
-                if live is None and not self.style.server_side:
+                if live is None and not self.style.server_side():
                     return step, self.api.request("POST", kind.path(ref.namespace), wanted, query=query)
                 if live is not None and not self._applies_as_is(live, step):
                     whole = merged(live, wanted, step.managers)
@@ -88,7 +88,7 @@ class Predictor(Struct, frozen=True):
     def _applies_as_is(self, live: Object, step: Step) -> bool:
         """An apply would not yet remove the fields that the engine is about to take over from another manager."""
         mine = {(each["manager"], each["operation"]) for each in entries(live) if is_of(each, step.managers)}
-        return self.style.server_side and mine <= {(self.style.managers[0], "Apply")}
+        return self.style.server_side() and mine <= {(self.style.managers[0], "Apply")}
 
     def _compared(self, step: Step, after: Object) -> Step:
         if step.live is None:

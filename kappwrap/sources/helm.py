@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,15 +21,15 @@ OLDEST = (3, 17)  # the first with --take-ownership
 # Without these, Helm throttles itself to a few requests a second.
 UNTHROTTLED = ("--qps=1000", "--burst-limit=2000")
 
+_FIRST_ASKER = threading.Lock()
+
 
 def helm_major(budget: Budget) -> int:
-    return ask_version()(budget)
-
-
-def ask_version() -> Callable[[Budget], int]:
-    """Starts asking, once for each build of the program, so that the answer is there when it is needed."""
+    """Asked once for each build of the program, however many threads want to know."""
     program = find_program("helm")
-    return _asking(program, os.stat(program).st_mtime_ns)
+    with _FIRST_ASKER:
+        answer = _asking(program, os.stat(program).st_mtime_ns)
+    return answer(budget)
 
 
 @functools.lru_cache(maxsize=4)

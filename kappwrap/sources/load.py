@@ -19,7 +19,6 @@ from kappwrap.sources import kustomize
 from kappwrap.sources.chart import Chart, load_chart
 from kappwrap.sources.config_files import config_map, rolling
 from kappwrap.sources.files import Files
-from kappwrap.sources.helm import ask_version
 from kappwrap.sources.secrets import Secrets
 from kappwrap.sources.transforms import transformed
 from kappwrap.spec.app import App
@@ -62,17 +61,16 @@ class Sources(Struct, frozen=True):
         return sorted(documents, key=lambda document: rank(ref_of(document.object)))
 
 
-def load(app: App, folder: str, masker: Masker, scratch: Callable[[], Path], budget: Budget, *, restricted: bool) -> Sources:
+def load(app: App, folder: str, masker: Masker, scratch: Callable[[], Path], budget: Budget, *, restricted: bool, needs_secrets: bool = True) -> Sources:
     if not app.has_source:
         raise BadInput(f"{app.name} has no source", hint="give -f, -k or --chart, or list the app in kappwrap.yaml")
-    if app.chart:
-        ask_version()
     files = Files(folder if restricted else None)
-    secrets = Secrets(app.secrets, folder, masker, budget, allowed=not restricted)
+    secrets = Secrets(app.secrets, folder, masker, budget, allowed=needs_secrets and not restricted)
     documents = [_with_secrets(document, secrets) for document in _documents(app, files, budget)]
     check_count(len(documents))
     chart = load_chart(app, files, secrets, scratch(), budget) if app.chart else None
-    secrets.check()
+    if needs_secrets:
+        secrets.check()
     masker.learn(document.object for document in documents)
     settings = [app.default_namespace, app.into_ns, app.map_ns, app.config_files, app.transforms, app.skip_hooks]
     files.note("settings", msgspec.json.encode([*settings, app.ignore, app.readiness, app.raw_options]))

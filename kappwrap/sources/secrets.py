@@ -37,10 +37,10 @@ class Secrets:
         if value not in self.values and value not in self._problems:
             try:
                 self.values[value] = self._resolve(value)
-                self._masker.add([self.values[value]])
+                self._masker.add_resolved([self.values[value]])
             except (BadInput, ToolMissing) as error:
                 self._problems[value] = f"{place}: {value}: {'; '.join(filter(None, (error.message, error.hint)))}"
-        return self.values.get(value, "")
+        return self.values.get(value, "unresolved")
 
     def check(self) -> None:
         if self._problems:

@@ -46,6 +46,7 @@ class Revision(Struct, frozen=True, kw_only=True, rename="camel"):
 
 class Content(Struct, frozen=True, kw_only=True, rename="camel"):
     objects: Sequence[Object] = ()
+    directives: Sequence[Object] = ()  # documents for the engine itself, such as a kapp Config
     leftovers: Sequence[Ref] = ()  # what earlier revisions made and this one set out to remove
     values: dict[str, Any] = {}
     notes: str = ""

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from kappwrap.cluster.api import MERGE_PATCH, SECRETS, Api
+from kappwrap.cluster.api import SECRETS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.errors import BadInput
-from kappwrap.manifest.objects import Object, annotations_of, dig, labels_of, ref_of
+from kappwrap.manifest.objects import Object, annotations_of, dig, labels_of, ref_of, with_metadata
 from kappwrap.manifest.reader import MAX_BYTES
 from kappwrap.process.threads import parallel_map
 from kappwrap.state.revision import FORMAT, Content, Revision, surplus, with_superseded
@@ -25,7 +25,7 @@ _GZIP = 31
 
 
 def store_rights(namespace: str) -> Iterator[Right]:
-    return rights_on(SECRETS, namespace, "get list create update patch delete")
+    return rights_on(SECRETS, namespace, "get list create update delete")
 
 
 def histories(api: Api, namespace: str) -> dict[tuple[str, str], list[Object]]:
@@ -46,6 +46,7 @@ class Store:
         records = api.list(SECRETS, namespace, labels=f"{APP}={app}", metadata_only=True).items
         self._parts = {record["metadata"]["name"] for record in records if _PART in labels_of(record)}
         self._contents: dict[int, Content] = {}
+        self._written: dict[str, Object] = {}
         self.revisions = revisions_in(records)  # newest first
 
     @property
@@ -81,8 +82,9 @@ class Store:
         return self._remember(revision)
 
     def update(self, revision: Revision) -> Revision:
-        patch = {"metadata": {"annotations": _annotation(revision)}}
-        self.api.request("PATCH", SECRETS.path(self._namespace, self._name(revision)), patch, content_type=MERGE_PATCH)
+        name = self._name(revision)
+        if secret := self._written.pop(name, None) or self.api.get(SECRETS, self._namespace, name):
+            self.api.edit(SECRETS, secret, lambda stored: with_metadata(stored, annotations=_annotation(revision)))
         return self._remember(revision)
 
     def trim(self, limit: int) -> None:
@@ -106,7 +108,7 @@ class Store:
 
     def _put(self, name: str, piece: bytes, metadata: Object) -> None:
         metadata = {"name": name, "namespace": self._namespace, **metadata}
-        self.api.store(SECRETS, {"metadata": metadata, "type": _HEADER, "data": {"content": piece}})
+        self._written = {name: self.api.store(SECRETS, {"metadata": metadata, "type": _HEADER, "data": {"content": piece}})}
 
     def _name(self, revision: Revision) -> str:
         return f"kappwrap.{self._app}.v{revision.number}"

@@ -37,10 +37,10 @@ class Commands(Struct, frozen=True):
     label: Mapping[str, str]
 
     def apply(self, work: Work, number: int, hooks_of: Callable[[int], list[Object] | None]) -> None:
-        target = next((each for each in self.versions if each.number == work.restores), None)
+        target = next((each for each in self.versions if work.restores.startswith(each.uid)), None)
         if target:
             work = msgspec.structs.replace(work, hooks=hooks_of(target.number) or ())
-            work.on_hooks(map(ref_of, work.hooks))
+            work.on_hooks([ref_of(hook) for hook in work.hooks if "rollback" in "".join(hook_events(hook))])
         self._define_kinds(work.plan)
         flags = ["--history-max=0", *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self._is_live else "post-install")]
         if self._major > 3:
@@ -59,8 +59,7 @@ class Commands(Struct, frozen=True):
                 stack.enter_context(_announcing(work, lambda: hooks_of(number)))
                 self._upgrade(work, planned, [*flags, f"--labels={MADE}={number}"])
 
-    def uninstall(self, work: Work, hooks: Sequence[Object]) -> None:
-        work.on_hooks(ref_of(hook) for hook in hooks if any("delete" in event for event in hook_events(hook)))
+    def uninstall(self, work: Work) -> None:
         # Helm deletes whatever its manifest lists, even what is now kept or another's.
         stubs = (owned(obj, ()) for obj in work.plan.doomed.values())
         with manifest_swapped(self.engine.api, self.versions[0], self._text(stubs)):
@@ -185,9 +184,9 @@ def _announcing(work: Work, stored_hooks: Callable[[], list[Object] | None]) -> 
         with suppress(KappwrapError):
             while (hooks := stored_hooks()) is None and not over.wait(0.2):
                 pass
-            work.on_hooks(map(ref_of, hooks or ()))
+            work.on_hooks([ref_of(hook) for hook in hooks or () if hook_events(hook) != ["test"]])
 
-    if not work.skip_hooks and any("test" not in "".join(hook_events(hook)) for hook in work.hooks):
+    if work.hooks:
         threading.Thread(target=announce, daemon=True).start()
     try:
         yield

@@ -8,7 +8,7 @@ from kappwrap.engines.base import Engine, Record, Work, meta_of
 from kappwrap.engines.helm import releases
 from kappwrap.engines.helm.commands import OPTIONS, Commands, check_size
 from kappwrap.engines.helm.releases import Release, Version
-from kappwrap.errors import Locked, NotFound
+from kappwrap.errors import Locked
 from kappwrap.manifest.normal import normalised
 from kappwrap.manifest.objects import Object, Ref, annotations_of, dig, put, ref_of, with_metadata
 from kappwrap.manifest.order import in_install_order
@@ -29,12 +29,13 @@ _RELEASE = "kappwrap.dev/release"  # Helm has no label that selects one release'
 class HelmEngine(Engine):
     name = "helm"
     runs_charts = True
+    standing_verbs = "get patch"
     allowed_options = OPTIONS
     _versions: tuple[Version, ...] = ()
 
     @property
     def style(self) -> Style:
-        return Style(("helm",), helm_major(self.api.budget) > 3, "patch", self._marked)
+        return Style(("helm",), lambda: helm_major(self.api.budget) > 3, self.write_verb, self._marked)
 
     def owns(self, live: Object) -> bool:
         return (annotations_of(live).get(_NAMESPACE), annotations_of(live).get(_NAME)) == (self.namespace, self.app)
@@ -107,6 +108,7 @@ class HelmEngine(Engine):
             self.record = None
 
     def check(self, work: Work) -> None:
+        helm_major(self.api.budget)
         check_size(work)
 
     def apply(self, work: Work) -> None:
@@ -115,13 +117,12 @@ class HelmEngine(Engine):
 
     def remove(self, work: Work) -> None:
         if self._versions and self._versions[0].status != "uninstalled":
-            self._commands.uninstall(work, self._hooks(self._versions[0]))
+            self._commands.uninstall(work)
             self.load()
 
-    def test_hooks(self) -> list[Object]:
-        if not self._versions:
-            raise NotFound(f"there is no Helm release {self.app} in {self.namespace}", hint="deploy it first")
-        return [hook for hook in self._hooks(self._versions[0]) if any("test" in event for event in hook_events(hook))]
+    def hooks(self, event: str) -> list[Object]:
+        deployed = self._hooks(self._versions[0]) if self._versions else []
+        return [hook for hook in deployed if any(event in each for each in hook_events(hook))]
 
     def test(self) -> list[tuple[Ref, Check]]:
         before = [hook.get("last_run") for hook in self._current().get("hooks") or ()]

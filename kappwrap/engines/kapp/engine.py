@@ -45,7 +45,8 @@ _FLAGS = (
 
 class KappEngine(Engine):
     name = "kapp"
-    object_verbs = "get list create update delete"
+    standing_verbs = "get list"
+    write_verb = "update"
     allowed_options = frozenset(
         f"--{name}"
         for name in """
@@ -61,7 +62,7 @@ class KappEngine(Engine):
     @property
     def style(self) -> Style:
         # The server names a manager after the program's file.
-        return Style((os.path.basename(os.environ.get("KAPPWRAP_KAPP") or "kapp"), "kapp"), False, "update", marks.marked)
+        return Style((os.path.basename(os.environ.get("KAPPWRAP_KAPP") or "kapp"), "kapp"), lambda: False, self.write_verb, marks.marked)
 
     def owns(self, live: Object) -> bool:
         meta = self._found and self._found.meta
@@ -95,7 +96,7 @@ class KappEngine(Engine):
     def record_rights(cls, namespace: str, app: str, *, only_to_look: bool) -> Iterator[Right]:
         if only_to_look:
             return (right for name in record_names(app) for right in rights_on(CONFIG_MAPS, namespace, "get", name))
-        return rights_on(CONFIG_MAPS, namespace, cls.object_verbs)
+        return rights_on(CONFIG_MAPS, namespace, "get list create update delete")
 
     def inventory(self) -> set[Ref]:
         return set(self._labelled(metadata_only=True))

@@ -28,7 +28,7 @@ class KubectlEngine(Engine):
 
     @property
     def style(self) -> Style:
-        return Style((_MANAGER,), True, "patch", self._marked)
+        return Style((_MANAGER,), lambda: True, self.write_verb, self._marked)
 
     def owns(self, live: Object) -> bool:
         return (annotations_of(live).get(_NAMESPACE), labels_of(live).get(_APP)) == (self.namespace, self.app)

@@ -1,0 +1,89 @@
+"""`delete`: remove an app's objects, wait until they have gone, and only then its records."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from kappwrap.engines import execution
+from kappwrap.engines.base import Work
+from kappwrap.errors import KappwrapError, TimedOut
+from kappwrap.health.gone import StillThere, await_gone, holding_back, pods_of
+from kappwrap.manifest.objects import ref_of
+from kappwrap.operations.estate import Estate
+from kappwrap.operations.goal import Goal
+from kappwrap.operations.job import Job
+from kappwrap.operations.locking import NoNamespace, locked, persistently
+from kappwrap.operations.prepare import plan_for
+from kappwrap.operations.recording import conclude, record_baseline, recorded, stack_name
+from kappwrap.operations.rollout import ask, explained, tracker_for, vet
+from kappwrap.planning.model import Plan
+from kappwrap.state.revision import Content
+
+_NOTHING = Goal(command="delete", source="", content=Content())
+
+
+def delete(job: Job) -> None:
+    has_asked = False
+
+    def attempt(estate: Estate) -> None:
+        nonlocal has_asked
+        newest, options = estate.store.newest, job.options
+        has_moved_on = job.run.command == "cleanup" and (newest and newest.stack) != stack_name(job)
+        if has_moved_on or not (estate.exists or ((newest or estate.engine.record) and not options.keep_history)):
+            return job.note(status="unchanged")
+        plan = plan_for(job, estate, _NOTHING)
+        if options.orphan:
+            plan = replace(plan, doomed={}, spared={**plan.spared, **plan.doomed}, changes=())
+        vet(job, estate, _NOTHING, plan)
+        if options.dry_run:
+            return None
+        if not has_asked:
+            has_asked = True
+            ask(job)
+        return take_down(job, estate, plan, keep_history=options.keep_history)
+
+    if job.options.dry_run:
+        return attempt(Estate(job))
+    try:
+        with locked(job):
+            return persistently(job, attempt)
+    except NoNamespace:
+        return job.note(status="unchanged")
+
+
+def take_down(job: Job, estate: Estate, plan: Plan, *, keep_history: bool) -> None:
+    if keep_history:
+        record_baseline(job, estate)
+    pods = pods_of(job.api, plan.doomed) if job.app.wait else {}
+    with recorded(job, estate, _NOTHING, plan):
+        with job.phase("delete"):
+            if job.options.orphan:
+                estate.owner.hand_over(plan, reserve=False)
+            else:
+                _remove(job, estate, plan)
+        if job.app.wait:
+            with job.phase("wait"):
+                await_gone(job.api, {**plan.doomed, **pods}, job.emit)
+        for engine in estate.owner.engines:
+            engine.retire(keep_history=keep_history and engine is estate.engine and not job.options.orphan)
+        if keep_history:
+            conclude(job, estate, status="deleted")
+        else:
+            estate.store.erase()
+            estate.note_history()
+
+
+def _remove(job: Job, estate: Estate, plan: Plan) -> None:
+    hooks = [] if job.app.skip_hooks else [ref_of(hook) for hook in estate.engine.hooks("delete")]
+    tracker = tracker_for(job, {}, plan, _NOTHING)
+    try:
+        tracker.start(hooks, job.budget.stop)
+        execution.remove(estate.owner, Work(plan=plan, skip_hooks=job.app.skip_hooks))
+    except KappwrapError as error:
+        findings = tracker.finish(job.tidy)
+        if type(error) is TimedOut and not findings.blockers:
+            with suppress(TimedOut):  # an engine that waits by itself does not say what for
+                left = job.api.within(job.tidy).read(plan.doomed, metadata_only=True)
+                error = StillThere(error, holding_back(left))
+        raise explained(job, error, findings) from None
+    tracker.finish(job.budget)

@@ -1,0 +1,61 @@
+"""`rollback`: the same walk as a deploy, with a stored revision as its source."""
+
+from msgspec.structs import replace
+
+from kappwrap.errors import NotFound
+from kappwrap.operations.estate import Estate
+from kappwrap.operations.goal import Goal
+from kappwrap.operations.job import Job
+from kappwrap.operations.locking import locked, persistently
+from kappwrap.operations.prepare import plan_for
+from kappwrap.operations.rollout import ask, roll_out, vet
+from kappwrap.state.revision import Revision
+
+
+def rollback(job: Job) -> None:
+    target: Revision | None = None  # chosen once: a retry must not go one further back
+
+    def attempt(estate: Estate) -> None:
+        nonlocal target
+        is_first, target = target is None, target or _target(job, estate)
+        go_back(job, estate, target, asking=is_first)
+
+    with locked(job):
+        persistently(job, attempt)
+
+
+def go_back(job: Job, estate: Estate, target: Revision, *, asking: bool) -> None:
+    content = estate.content(target)
+    # Rules say who owns a field today, so the newest ones hold.
+    rules = {"ignore": job.app.ignore or estate.recorded.ignore, "readiness": job.app.readiness or content.readiness}
+    job.app = replace(job.app, ignore=rules["ignore"])
+    goal = Goal(
+        command="rollback",
+        source=f"revision {target.number}",
+        content=replace(content, **rules),
+        restores=target.engine_record if target.engine == estate.engine.name else "",
+    )
+    work = vet(job, estate, goal, plan_for(job, estate, goal))
+    if asking:
+        ask(job)
+    roll_out(job, estate, goal, work)
+
+
+def revision_numbered(job: Job, estate: Estate, number: int) -> Revision:
+    kept = {revision.number: revision for revision in estate.store.revisions if revision.command != "delete"}
+    if number not in kept:
+        hint = f"it has {', '.join(map(str, sorted(kept)))}" if kept else "kappwrap has not deployed it yet"
+        raise NotFound(f"{job.app.name} has no revision {number} with objects", hint=hint)
+    return kept[number]
+
+
+def _target(job: Job, estate: Estate) -> Revision:
+    if not estate.store.revisions:
+        estate.require()
+    if job.options.revision is not None:
+        return revision_numbered(job, estate, job.options.revision)
+    # After a run of the bare engine, that run is the newest, and the last revision is the one before it.
+    earlier = estate.store.revisions[0 if estate.is_changed_outside else 1 :]
+    if good := next((revision for revision in earlier if revision.good), None):
+        return good
+    raise NotFound(f"{job.app.name} has no earlier revision that was seen ready", hint="pick one from `kappwrap history` with --to")
