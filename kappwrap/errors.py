@@ -63,6 +63,12 @@ class Locked(KappwrapError):
     code, exit_code = "locked", 5
 
 
+class Busy(KappwrapError):
+    """A worker's queue is full."""
+
+    code, exit_code = "busy", 5
+
+
 class Guarded(KappwrapError):
     code, exit_code = "guard", 6
 

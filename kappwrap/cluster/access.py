@@ -79,7 +79,9 @@ class Access:
                 connection = held.enter_context(self._shared(key + uid.encode(), make))
             yield connection
 
-    def _new(self, context: Context, *, scoped: bool, token: str = "", mint: Callable[[Budget], str] | None = None) -> Connection:
+    def _new(
+        self, context: Context, *, scoped: bool, token: str = "", mint: Callable[[Budget], str] | None = None
+    ) -> Connection:
         return Connection(context, self.scratch(), scoped=scoped, token=token, mint=mint)
 
     def _mint(self, caller: Context, identity: Identity, budget: Budget) -> str:
@@ -102,7 +104,9 @@ class Access:
                 self._close_unused()
 
     def _close_unused(self) -> None:
-        for connection in [each for each, users in self._users.items() if not users and each not in self._open.values()]:
+        for connection in [
+            each for each, users in self._users.items() if not users and each not in self._open.values()
+        ]:
             del self._users[connection]
             connection.close()
 

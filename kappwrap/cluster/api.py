@@ -122,13 +122,26 @@ class Api(Client):
                 return Listing(items, page["metadata"].get("resourceVersion", ""))
 
     def watch(
-        self, kind: Kind, namespace: str, since: str, *, labels: str | None = None, fields: str | None = None, metadata_only: bool = False
+        self,
+        kind: Kind,
+        namespace: str,
+        since: str,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        metadata_only: bool = False,
     ) -> Iterator[tuple[str, Object]]:
         """One watch: (ADDED, MODIFIED, DELETED or BOOKMARK, object) until the connection ends.
 
         An expired `since` raises ApiError with status 410.
         """
-        query = {"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true", "labelSelector": labels, "fieldSelector": fields}
+        query = {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
         for line in self.lines(kind.path(namespace), query, _METADATA if metadata_only else "application/json"):
             event = msgspec.json.decode(line)
             if event["type"] == "ERROR":

@@ -138,7 +138,7 @@ class Engine(ABC):
 
     def check(self, work: Work) -> None:
         """Refuse, before any write, what this engine cannot do."""
-        return None
+        return
 
     @abstractmethod
     def apply(self, work: Work) -> None: ...

@@ -32,7 +32,14 @@ class Kubectl(Struct, frozen=True):
     def apply(self, objects: Sequence[Object], manager: str, options: Sequence[str] = ()) -> None:
         """`objects` are in install order. CRDs are established before anything else is sent."""
         # The plan has validated them, and the check that this skips would download the cluster's schemas.
-        flags = ["apply", "--server-side", f"--field-manager={manager}", "--force-conflicts", "--validate=false", *options]
+        flags = [
+            "apply",
+            "--server-side",
+            f"--field-manager={manager}",
+            "--force-conflicts",
+            "--validate=false",
+            *options,
+        ]
         definitions = [obj for obj in objects if ref_of(obj).group_kind == CRD]
         self._run(flags, definitions, manager)
         self._await_established([ref_of(obj) for obj in definitions])
@@ -41,7 +48,11 @@ class Kubectl(Struct, frozen=True):
     def delete(self, objects: Objects, options: Sequence[str] = ()) -> None:
         """In reverse install order. It does not wait: kubectl would poll each object, five a second."""
         stubs = [
-            {"apiVersion": objects[ref]["apiVersion"], "kind": ref.kind, "metadata": {"name": ref.name, "namespace": ref.namespace}}
+            {
+                "apiVersion": objects[ref]["apiVersion"],
+                "kind": ref.kind,
+                "metadata": {"name": ref.name, "namespace": ref.namespace},
+            }
             for ref in sorted(objects, key=rank, reverse=True)
         ]
         self._run(["delete", "--wait=false", "--ignore-not-found", *options], stubs, None)
@@ -75,7 +86,9 @@ class Kubectl(Struct, frozen=True):
             query, body = {"dryRun": "All", "fieldManager": manager, "force": "true"}, json_text(obj).encode()
             try:
                 path = kind.path(ref.namespace, ref.name)
-                self.api.request("PATCH", path, body, query=query, content_type="application/apply-patch+yaml", retry=False)
+                self.api.request(
+                    "PATCH", path, body, query=query, content_type="application/apply-patch+yaml", retry=False
+                )
             except ApiError as refused:
                 return f"{ref}: {refused.message}"
             return None
@@ -87,7 +100,9 @@ class Kubectl(Struct, frozen=True):
         for ref in refs:
             while (live := self.api.read([ref]).get(ref)) and (verdict := judge(live, Facts())).status != "ready":
                 if verdict.status == "failed":
-                    raise EngineFailed(f"{ref} was refused: {verdict.message}", hint="give it names that no other CRD has")
+                    raise EngineFailed(
+                        f"{ref} was refused: {verdict.message}", hint="give it names that no other CRD has"
+                    )
                 self.api.budget.sleep(0.05)
         if refs:
             self.api.catalog(refresh=True)

@@ -77,7 +77,10 @@ class EngineDeployer:
         def inspect(engine: Engine) -> None:
             live = {ref: obj for ref, obj in engine.api.read(_deployed(engine).inventory()).items() if engine.owns(obj)}
             findings = survey(engine.api, live, live, self._app.readiness, lambda _: None)
-            lines = (f"{ref}\t{each.status}\t{each.message}".rstrip() for ref, each in zip(live, findings.resources, strict=True))
+            lines = (
+                f"{ref}\t{each.status}\t{each.message}".rstrip()
+                for ref, each in zip(live, findings.resources, strict=True)
+            )
             engine.console.show("stdout", engine.console.masker.text("".join(f"{line}\n" for line in sorted(lines))))
 
         return self._run(inspect, None)

@@ -76,7 +76,9 @@ class Factory:
             with site.connect(app, namespace, Cluster(), Budget(seconds(app.timeout), cancel)) as connection:
 
                 def build(budget: Budget, console: Console) -> Engine:
-                    return kind(app.name, namespace, connection, connection.api(budget), console, site.options(kind, app))
+                    return kind(
+                        app.name, namespace, connection, connection.api(budget), console, site.options(kind, app)
+                    )
 
                 yield EngineDeployer(app, build, cancel)
 

@@ -31,7 +31,9 @@ class Owner(Struct, frozen=True):
 
     def is_marked(self, live: Object) -> bool:
         # A bare engine that takes an object may leave the earlier one's mark on it.
-        return self.engine.owns(live) and not any(kind.claim(live) for kind in ENGINES.values() if kind is not type(self.engine))
+        return self.engine.owns(live) and not any(
+            kind.claim(live) for kind in ENGINES.values() if kind is not type(self.engine)
+        )
 
     def owns(self, live: Object) -> bool:
         ours = {type(engine) for engine in self.engines if engine.owns(live)}
@@ -41,7 +43,13 @@ class Owner(Struct, frozen=True):
         claim, reserved = claim_on(live), annotations_of(live).get(RESERVED)
         if self.owns(live) or (claim is None and reserved == self.name) or self.is_handed_over(live):
             return None
-        return f"belongs to {claim}" if claim else f"is kept for the app {reserved}" if reserved else "exists and is not this app's"
+        return (
+            f"belongs to {claim}"
+            if claim
+            else f"is kept for the app {reserved}"
+            if reserved
+            else "exists and is not this app's"
+        )
 
     def unmarked(self, obj: Object) -> Object:
         return unmarked(obj)
@@ -82,5 +90,7 @@ def _inheriting(live: Object, style: Style) -> Object:
         "operation": "Apply" if style.server_side() else "Update",
         "fieldsV1": union(entry.get("fieldsV1") for entry in earlier),
     }
-    inherited: Object = put(live, ("metadata", "managedFields"), [heir, *(each for each in entries if each not in earlier)])
+    inherited: Object = put(
+        live, ("metadata", "managedFields"), [heir, *(each for each in entries if each not in earlier)]
+    )
     return inherited

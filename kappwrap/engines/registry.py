@@ -34,7 +34,9 @@ def check_options(engine: str | None, options: Iterable[str]) -> None:
 
 
 def unmarked(obj: Object) -> Object:
-    return without_metadata(obj, lambda key, value: key == RESERVED or any(each.is_mark(key, value) for each in ENGINES.values()))
+    return without_metadata(
+        obj, lambda key, value: key == RESERVED or any(each.is_mark(key, value) for each in ENGINES.values())
+    )
 
 
 def unclaimed(obj: Object) -> Object:

@@ -75,7 +75,9 @@ def tree(obj: Object, world: World) -> tuple[Resource, ...]:
         below = tree(child, world)
         if below or child["kind"] == "Pod" or dig(child, "spec", "replicas"):
             found = assess(child, Facts(), world)
-            nodes.append(Resource(*astuple(ref_of(child)), status=found.verdict.status, message=found.message, children=below))
+            nodes.append(
+                Resource(*astuple(ref_of(child)), status=found.verdict.status, message=found.message, children=below)
+            )
     return tuple(nodes)
 
 

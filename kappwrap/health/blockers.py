@@ -30,7 +30,9 @@ class Logs:
         query = {"container": container, "tailLines": _LOG_LINES, "limitBytes": 64_000}
         for flag in ("true", None) if previous else (None,):
             try:
-                text = api.within(api.budget.child(3)).text(f"{PODS.path(ref.namespace, ref.name)}/log", query | {"previous": flag})
+                text = api.within(api.budget.child(3)).text(
+                    f"{PODS.path(ref.namespace, ref.name)}/log", query | {"previous": flag}
+                )
             except Forbidden:
                 self._warn(f"RBAC hides the logs of pods in namespace {ref.namespace}; grant `get` on pods/log")
                 break
@@ -69,7 +71,11 @@ def _of(ref: Ref, found: Assessment, world: World) -> Iterator[tuple[int, Blocke
     rank = {"failed": -1, "pending": Outlook.WAIT + 2}.get(verdict.status)
     if not found.causes:
         events = _said(world.warnings(found.live))
-        yield rank or Outlook.WAIT + 1, Blocker(*astuple(ref), reason=verdict.reason, message=verdict.message, events=events), None
+        yield (
+            rank or Outlook.WAIT + 1,
+            Blocker(*astuple(ref), reason=verdict.reason, message=verdict.message, events=events),
+            None,
+        )
     alike: dict[tuple[str, str | None], list[Cause]] = defaultdict(list)
     for cause in found.causes:
         alike[cause.reason.replace("ErrImagePull", "ImagePullBackOff"), cause.container].append(cause)

@@ -38,7 +38,9 @@ def pods_of(api: Api, objects: Mapping[Ref, Object]) -> dict[Ref, Object]:
 
     for namespace in {ref.namespace for ref in objects if ref.kind in WORKLOADS}:
         with suppress(Forbidden):
-            owners |= {uid_of(each) for each in api.list(REPLICA_SETS, namespace, metadata_only=True, keep=is_owned).items}
+            owners |= {
+                uid_of(each) for each in api.list(REPLICA_SETS, namespace, metadata_only=True, keep=is_owned).items
+            }
         with suppress(Forbidden):
             pods |= by_ref(api.list(PODS, namespace, metadata_only=True, keep=is_owned).items)
     return pods

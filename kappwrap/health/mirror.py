@@ -65,7 +65,14 @@ class Mirror:
         """Returns the version to watch from: "" if only polling works, and None if nothing does."""
         api, version = self._api, ""
         try:
-            listing = api.list(feed.kind, feed.namespace, labels=feed.labels, fields=feed.fields, metadata_only=feed.metadata_only, keep=feed.wants)
+            listing = api.list(
+                feed.kind,
+                feed.namespace,
+                labels=feed.labels,
+                fields=feed.fields,
+                metadata_only=feed.metadata_only,
+                keep=feed.wants,
+            )
             items, version = listing.items, listing.resource_version
         except Forbidden:
             if feed.names is None:
@@ -94,7 +101,14 @@ class Mirror:
                     self._api.budget.sleep(_RECONNECT if may_watch and feed.names is None else _POLL)
                     version = self._read(feed)
                     continue
-                watch = self._api.watch(feed.kind, feed.namespace, version, labels=feed.labels, fields=feed.fields, metadata_only=feed.metadata_only)
+                watch = self._api.watch(
+                    feed.kind,
+                    feed.namespace,
+                    version,
+                    labels=feed.labels,
+                    fields=feed.fields,
+                    metadata_only=feed.metadata_only,
+                )
                 for change, obj in watch:
                     version = obj["metadata"]["resourceVersion"]
                     if change != "BOOKMARK" and feed.wants(obj):

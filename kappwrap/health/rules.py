@@ -116,7 +116,11 @@ def _on_delete(obj: Object, old: int) -> Verdict | None:
 def _stateful_set(obj: Object, _: Facts) -> Verdict:
     wanted, updated = _replicas(obj), _count(obj, "updatedReplicas")
     held = min(wanted, dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
-    if verdict := _short(obj, wanted, available="availableReplicas") or _leaving(obj) or _on_delete(obj, wanted - updated):
+    if (
+        verdict := _short(obj, wanted, available="availableReplicas")
+        or _leaving(obj)
+        or _on_delete(obj, wanted - updated)
+    ):
         return verdict
     partial = Verdict("ready", f"its partition holds {wanted - updated} pods at an older version", warning=True)
     return _short(obj, wanted - held, updated="updatedReplicas") or (partial if updated < wanted else READY)
@@ -139,7 +143,9 @@ def _replica_set(obj: Object, _: Facts) -> Verdict:
 def _pod(obj: Object, _: Facts) -> Verdict:
     phase = dig(obj, "status", "phase")
     if phase == "Failed":
-        return Verdict("failed", dig(obj, "status", "message") or "has failed", dig(obj, "status", "reason") or "Failed")
+        return Verdict(
+            "failed", dig(obj, "status", "message") or "has failed", dig(obj, "status", "reason") or "Failed"
+        )
     # A pod that is never restarted is a task, and its being ready says nothing of how it ends.
     serves = dig(obj, "spec", "restartPolicy") == "Always" and condition(obj, "Ready", "True")
     return READY if phase == "Succeeded" or serves else Verdict("progressing", f"is {str(phase).lower()}, not ready")
@@ -197,7 +203,9 @@ def _by_conditions(obj: Object, facts: Facts) -> Verdict:
         return Verdict("progressing", "waiting for its controller to report")
     if stalled:
         return _from(stalled, "failed")
-    if busy := condition(obj, "Reconciling", "True") or (ready if ready and str(ready.get("status")) != "True" else None):
+    if busy := condition(obj, "Reconciling", "True") or (
+        ready if ready and str(ready.get("status")) != "True" else None
+    ):
         return _from(busy, "progressing")
     return READY if ready else Verdict("ready", "unchecked: it reports no readiness")
 

@@ -16,7 +16,16 @@ from kappwrap.health.causes import Cause, Outlook
 from kappwrap.health.feeds import context_feeds, own_feeds
 from kappwrap.health.mirror import Feed, Mirror
 from kappwrap.health.rules import READY, STATUS_GRACE, Facts, Verdict, needs_judging
-from kappwrap.health.survey import MISSING, Findings, awaits_consumer, removes_itself, resources_of, rule_for, warn_of_hidden, warn_of_notes
+from kappwrap.health.survey import (
+    MISSING,
+    Findings,
+    awaits_consumer,
+    removes_itself,
+    resources_of,
+    rule_for,
+    warn_of_hidden,
+    warn_of_notes,
+)
 from kappwrap.manifest.objects import Object, Ref, dig, uid_of
 from kappwrap.process.budget import TICK, Budget, now
 from kappwrap.spec.app import ReadinessRule
@@ -67,7 +76,9 @@ class Tracker:
     def expect_hooks(self, hooks: Iterable[Ref]) -> None:
         """The first call that names any must come before they run. Later ones only correct their names."""
         runners = {ref for ref in hooks if ref.kind in ("Job", "Pod")}
-        self._mirror.add([*context_feeds(runners), *(Feed(JOBS, ref.namespace) for ref in runners if ref.kind == "Job")], follow=True)
+        self._mirror.add(
+            [*context_feeds(runners), *(Feed(JOBS, ref.namespace) for ref in runners if ref.kind == "Job")], follow=True
+        )
         if not self._hooks:
             self._older = {uid_of(obj) for obj in self._mirror.snapshot()[0].values()}
         self._hooks = self._hooks | runners
@@ -135,7 +146,9 @@ class Tracker:
             if self._mirror.error:
                 raise self._mirror.error
             for ref, each in found.items():
-                if each.verdict.status == "failed" and self._has_lasted(ref, "hook", _HOOK_CLEAN_UP * (ref in self._hooks)):
+                if each.verdict.status == "failed" and self._has_lasted(
+                    ref, "hook", _HOOK_CLEAN_UP * (ref in self._hooks)
+                ):
                     raise NotReady(f"{ref}: {each.message}", hint="see the blockers; mend the cause and deploy again")
             if self._applied_at and all(found[ref].verdict.status == "ready" for ref in self._declared):
                 self._all_ready.set()
@@ -166,7 +179,9 @@ class Tracker:
             verdict = assess(obj, Facts(), world).verdict
             return Assessment(verdict) if ref not in self._before and verdict.status == "ready" else _WAITING
         kind = self._api.catalog().find(ref.group, ref.kind)
-        is_new = moved and bool(kind and kind.has_status) and now() < self._moved_at.setdefault(ref, now()) + STATUS_GRACE
+        is_new = (
+            moved and bool(kind and kind.has_status) and now() < self._moved_at.setdefault(ref, now()) + STATUS_GRACE
+        )
         facts = Facts(before, is_new, awaits_consumer(obj, world, self._mirror), rule_for(ref, self._rules))
         return self._timed(ref, assess(obj, facts, world))
 

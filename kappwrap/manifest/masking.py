@@ -121,7 +121,9 @@ def masked_pair(before: Any, after: Any, masker: Masker, *, everything: bool = F
     if isinstance(before, dict) and isinstance(after, dict):
         pairs = {key: masked_pair(before.get(key), after.get(key), masker, everything=everything) for key in before}
         added = {key: HIDDEN if everything else masker.value(after[key]) for key in after if key not in before}
-        return {key: pair[0] for key, pair in pairs.items()}, {key: pairs[key][1] for key in before if key in after} | added
+        return {key: pair[0] for key, pair in pairs.items()}, {
+            key: pairs[key][1] for key in before if key in after
+        } | added
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         items = [masked_pair(old, new, masker) for old, new in zip(before, after, strict=True)]
         return [old for old, _ in items], [new for _, new in items]

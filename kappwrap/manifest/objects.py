@@ -111,6 +111,8 @@ def without_metadata(obj: Object, is_dropped: Callable[[str, str], bool]) -> Obj
     """A copy without the labels and annotations for which `is_dropped(key, value)` holds."""
     metadata = dict(obj["metadata"])
     for field in ("labels", "annotations"):
-        if kept := {key: value for key, value in (metadata.pop(field, None) or {}).items() if not is_dropped(key, value)}:
+        if kept := {
+            key: value for key, value in (metadata.pop(field, None) or {}).items() if not is_dropped(key, value)
+        }:
             metadata[field] = kept
     return {**obj, "metadata": metadata}

@@ -45,7 +45,12 @@ class Undo:
         }
         doomed = {ref: obj for ref, obj in plan.doomed.items() if ref not in staying}
         if self.is_first_install:
-            take_down(job, estate, replace(plan, doomed=doomed, spared={**plan.spared, **staying}), keep_history=len(estate.store.revisions) > 1)
+            take_down(
+                job,
+                estate,
+                replace(plan, doomed=doomed, spared={**plan.spared, **staying}),
+                keep_history=len(estate.store.revisions) > 1,
+            )
         else:
             execution.sweep(estate.owner, doomed)
             await_gone(job.api, doomed)
@@ -77,5 +82,11 @@ def atomically(job: Job) -> Iterator[Undo]:
             error.message += f"\nThe rollback failed too: {second.message}"
             error.hint = second.hint
         # The result tells of the deploy that failed; the history tells of the rollback.
-        job.note(changes=failed.changes, resources=failed.resources, health=failed.health, blockers=failed.blockers, notes=None)
+        job.note(
+            changes=failed.changes,
+            resources=failed.resources,
+            health=failed.health,
+            blockers=failed.blockers,
+            notes=None,
+        )
         raise

@@ -26,7 +26,9 @@ def find_strays(job: Job) -> None:
         except BadInput as error:
             job.warn(f"it cannot be told whose {namespace}/{name} is: {error.message}")
             continue
-        if (namespace, name) not in homes and any(each.stack == stack_name(job) and each.status != "deleted" for each in newest):
+        if (namespace, name) not in homes and any(
+            each.stack == stack_name(job) and each.status != "deleted" for each in newest
+        ):
             app = replace(job.app, name=name, namespace=namespace, engine=None)
             strays.append(Entry(app, job.entry.cluster_name, job.entry.cluster))
     job.run.shared["strays", job.entry.cluster_name] = strays

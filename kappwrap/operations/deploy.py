@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from kappwrap.errors import EXIT_DIFFERS, NotFound
 from kappwrap.health.survey import survey
 from kappwrap.manifest.objects import NAMESPACE, Ref
@@ -16,7 +18,6 @@ from kappwrap.operations.recording import stack_name
 from kappwrap.operations.rights import naming_all_missing
 from kappwrap.operations.rollout import ask, roll_out, vet
 from kappwrap.planning.model import Objects, Plan
-from msgspec.structs import replace
 
 
 def deploy(job: Job) -> None:
@@ -26,7 +27,9 @@ def deploy(job: Job) -> None:
         if job.options.upgrade_only:
             raise _not_installed(job)
         home = Ref(*NAMESPACE, "", job.namespace)
-        return job.app.create_namespace or home in offline_objects(job, job.sources, job.namespace, job.api.is_namespaced)
+        return job.app.create_namespace or home in offline_objects(
+            job, job.sources, job.namespace, job.api.is_namespaced
+        )
 
     def attempt(estate: Estate) -> None:
         nonlocal verify

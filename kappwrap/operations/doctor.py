@@ -35,7 +35,9 @@ def doctor(job: Job) -> None:
     checks = [Check("kappwrap", True, __version__)]
     for check in programs:
         is_spare = not check.ok and check.name not in needed and check.name not in ENGINES
-        checks.append(Check(check.name, True, "not installed; only some features use it", check.hint) if is_spare else check)
+        checks.append(
+            Check(check.name, True, "not installed; only some features use it", check.hint) if is_spare else check
+        )
     job.note(checks=tuple(checks))
     if lacking := next((check for check in programs if not check.ok and check.name in needed), None):
         raise ToolMissing(lacking.message, hint=lacking.hint)
@@ -48,7 +50,10 @@ def doctor(job: Job) -> None:
         step = "identity"
         review = api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
         checks.append(Check(step, True, str(dig(review, "status", "userInfo", "username"))))
-        checks += (Check(f"API {name}", False, "unavailable", "see `kubectl get apiservices`") for name in sorted(api.catalog().unavailable))
+        checks += (
+            Check(f"API {name}", False, "unavailable", "see `kubectl get apiservices`")
+            for name in sorted(api.catalog().unavailable)
+        )
         step = "rights"
         if denied := missing(api, [*lock_rights(job.namespace, job.app.name), *store_rights(job.namespace)]):
             raise Missing(denied)
@@ -63,7 +68,9 @@ def doctor(job: Job) -> None:
 def _program(name: str, budget: Budget) -> Check:
     try:
         path = find_program(name)
-        said = collect([path, *_VERSION_COMMANDS[name]], env=caller_environment(), budget=budget).stdout.decode(errors="replace")
+        said = collect([path, *_VERSION_COMMANDS[name]], env=caller_environment(), budget=budget).stdout.decode(
+            errors="replace"
+        )
         if name == "helm":
             helm_major(budget)
     except ToolMissing as error:

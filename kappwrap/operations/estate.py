@@ -54,13 +54,22 @@ class Estate:
     def require(self) -> None:
         if not self.exists:
             job = self._job
-            raise NotFound(f"there is no app {job.app.name} in namespace {job.namespace}", hint="`kappwrap list -A` shows those there are")
+            raise NotFound(
+                f"there is no app {job.app.name} in namespace {job.namespace}",
+                hint="`kappwrap list -A` shows those there are",
+            )
 
     @property
     def is_as_left(self) -> bool:
         """The newest revision was applied whole, and the engine's record has not been touched since."""
         current, record = self.current, self.engine.record
-        return bool(current and current.is_applied and record and record.fingerprint == current.engine_record and not self.owner.retiring)
+        return bool(
+            current
+            and current.is_applied
+            and record
+            and record.fingerprint == current.engine_record
+            and not self.owner.retiring
+        )
 
     @property
     def is_changed_outside(self) -> bool:

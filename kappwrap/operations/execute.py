@@ -75,7 +75,10 @@ def _entries(run: Run) -> Sequence[Entry]:
     if run.command == "cleanup" and stack.defaults:
         return [Entry(stack.defaults, *each) for each in stack.clusters.items()] or [Entry(stack.defaults)]
     if run.command in ("list", "import", "doctor"):
-        places = {(each.cluster_name, run.options.all_namespaces or each.app.namespace): each for each in reversed(stack.entries)}
+        places = {
+            (each.cluster_name, run.options.all_namespaces or each.app.namespace): each
+            for each in reversed(stack.entries)
+        }
         return list(reversed(places.values()))
     return stack.entries
 

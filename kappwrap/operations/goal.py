@@ -43,7 +43,9 @@ def render_offline(job: Job, sources: Sources, namespace: str) -> Rendered:
 
 def offline_objects(job: Job, sources: Sources, namespace: str, is_namespaced: IsNamespaced) -> dict[Ref, Object]:
     documents = render_offline(job, sources, namespace).documents
-    return by_ref(each.object for each in sources.finish(documents, namespace, is_namespaced, job.budget, lambda _: None))
+    return by_ref(
+        each.object for each in sources.finish(documents, namespace, is_namespaced, job.budget, lambda _: None)
+    )
 
 
 def finished(job: Job, documents: Sequence[Document], is_namespaced: IsNamespaced) -> list[Document]:

@@ -39,7 +39,11 @@ def import_objects(job: Job) -> None:
 
     for name in sorted(catalog.unavailable):
         job.warn(f"the API {name} is unavailable, so its objects are left out")
-    live = [obj for found in parallel_map(listed, [kind for kind in named or usual if kind not in excluded]) for obj in found]
+    live = [
+        obj
+        for found in parallel_map(listed, [kind for kind in named or usual if kind not in excluded])
+        for obj in found
+    ]
     objects = sorted((pristine(unmarked(obj)) for obj in live), key=lambda obj: (rank(ref_of(obj)), ref_of(obj)))
     job.note(objects=tuple(obj if options.show_secrets else masked(obj, job.masker) for obj in objects))
 
@@ -51,4 +55,7 @@ def _kind(catalog: Catalog, word: str) -> Kind:
     for kind in preferred:
         if name in (kind.kind.lower(), kind.plural) and group in ("", kind.group):
             return kind
-    raise BadInput(f"the cluster has no kind {word}", hint=nearest(name, (kind.kind for kind in preferred)).partition("choose")[0] or "see `kubectl api-resources`")
+    raise BadInput(
+        f"the cluster has no kind {word}",
+        hint=nearest(name, (kind.kind for kind in preferred)).partition("choose")[0] or "see `kubectl api-resources`",
+    )

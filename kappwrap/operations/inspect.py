@@ -52,9 +52,13 @@ def _look(job: Job) -> Content:
 def _deployed(job: Job, estate: Estate) -> Content:
     revision = next((each for each in estate.store.revisions if each.command != "delete"), None)
     if estate.current and not estate.current.is_applied:
-        job.warn(f"the newest revision, {estate.current.number}, is a {estate.current.command} that is {estate.current.status}")
+        job.warn(
+            f"the newest revision, {estate.current.number}, is a {estate.current.command} that is {estate.current.status}"
+        )
     if estate.is_changed_outside:
-        job.warn(f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap")
+        job.warn(
+            f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap"
+        )
     content = estate.content(revision) if revision and estate.current else engine_content(job, estate)
     return replace(content, readiness=job.app.readiness or content.readiness)
 

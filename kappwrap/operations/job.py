@@ -52,7 +52,9 @@ class Job:
     def __init__(self, run: Run, entry: Entry) -> None:
         self.run, self.entry, self.app, self.options = run, entry, entry.app, run.options
         self.masker = Masker()
-        self.result = AppResult(name=self.app.name, namespace=self.app.namespace, cluster=entry.cluster_name, needs=tuple(entry.needs))
+        self.result = AppResult(
+            name=self.app.name, namespace=self.app.namespace, cluster=entry.cluster_name, needs=tuple(entry.needs)
+        )
         self.instead: list[AppResult] | None = None  # for a verb that finds apps, such as `list`
         self._held = ExitStack()
         self._open_phases: dict[str, float] = {}
@@ -83,7 +85,9 @@ class Job:
 
     @once
     def connection(self) -> Connection:
-        return self._held.enter_context(self.run.site.connect(self.app, self.namespace, self.entry.cluster, self.budget))
+        return self._held.enter_context(
+            self.run.site.connect(self.app, self.namespace, self.entry.cluster, self.budget)
+        )
 
     @property
     def api(self) -> Api:
@@ -93,7 +97,9 @@ class Job:
         """Starts the proxy, which makes no request yet, so that it is up once the sources are read."""
         site = self.run.site
         with suppress(KappwrapError):  # bad sources are reported first; this fault comes up again
-            self._held.enter_context(site.access.connect(site.caller(self.entry.cluster.context), Identity(), self.budget))
+            self._held.enter_context(
+                site.access.connect(site.caller(self.entry.cluster.context), Identity(), self.budget)
+            )
 
     def engine(self, kind: type[Engine], app: App | None = None) -> Engine:
         app = app or self.app
@@ -112,7 +118,15 @@ class Job:
 
     def load(self, app: App, masker: Masker, *, needs_secrets: bool = True) -> Sources:
         restricted = self.options.restricted is not None
-        return load(app, self.run.stack.folder, masker, self.scratch, self.budget, restricted=restricted, needs_secrets=needs_secrets)
+        return load(
+            app,
+            self.run.stack.folder,
+            masker,
+            self.scratch,
+            self.budget,
+            restricted=restricted,
+            needs_secrets=needs_secrets,
+        )
 
     def scratch(self) -> Path:
         folder = self.run.site.access.scratch()
@@ -159,7 +173,9 @@ class Job:
             self._send(Phase(name, "failed" if failed else "finished", round(took, 3)))
 
     def fail(self, error: KappwrapError) -> None:
-        ended = "superseded" if isinstance(error, Superseded) else "cancelled" if isinstance(error, Cancelled) else "failed"
+        ended = (
+            "superseded" if isinstance(error, Superseded) else "cancelled" if isinstance(error, Cancelled) else "failed"
+        )
         if isinstance(error, StillThere) and self.result.status != "rolled_back":
             self.note_findings(error.findings)
         status = "rolled_back" if self.result.status == "rolled_back" else ended

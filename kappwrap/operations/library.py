@@ -28,12 +28,16 @@ def deploy(
     return _run("deploy", app, options, factory, on_event, cancel)
 
 
-def plan(app: App, *, factory: Factory | None = None, on_event: OnEvent | None = None, cancel: CancelToken | None = None) -> Result:
+def plan(
+    app: App, *, factory: Factory | None = None, on_event: OnEvent | None = None, cancel: CancelToken | None = None
+) -> Result:
     """What `deploy` would change, as the server predicts it. It writes nothing."""
     return _run("plan", app, Options(), factory, on_event, cancel)
 
 
-def inspect(app: App, *, factory: Factory | None = None, on_event: OnEvent | None = None, cancel: CancelToken | None = None) -> Result:
+def inspect(
+    app: App, *, factory: Factory | None = None, on_event: OnEvent | None = None, cancel: CancelToken | None = None
+) -> Result:
     """The app's objects, their readiness and their drift."""
     return _run("inspect", app, Options(), factory, on_event, cancel)
 
@@ -66,7 +70,14 @@ def delete(
     return _run("delete", app, options, factory, on_event, cancel)
 
 
-def _run(command: str, app: App, options: Options, factory: Factory | None, on_event: OnEvent | None, cancel: CancelToken | None) -> Result:
+def _run(
+    command: str,
+    app: App,
+    options: Options,
+    factory: Factory | None,
+    on_event: OnEvent | None,
+    cancel: CancelToken | None,
+) -> Result:
     faults: list[Exception] = []
 
     def deliver(event: Event) -> None:

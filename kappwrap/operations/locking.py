@@ -48,7 +48,9 @@ def repaired(job: Job) -> Estate:
     estate = Estate(job)
     newest = estate.store.newest
     claimed = newest.engine_revision if newest and not newest.is_applied else None
-    if (newest and newest.status == "pending") or any(each.record and each.record.status == "pending" for each in estate.owner.engines):
+    if (newest and newest.status == "pending") or any(
+        each.record and each.record.status == "pending" for each in estate.owner.engines
+    ):
         with job.phase("repair"):
             for engine in estate.owner.engines:
                 if done := engine.repair(claimed, recover=job.options.recover):
@@ -58,7 +60,9 @@ def repaired(job: Job) -> Estate:
                 estate.note_history()
                 job.warn(f"revision {newest.number}, a {newest.command} by {newest.actor}, was interrupted")
     if estate.is_changed_outside:
-        job.warn(f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap")
+        job.warn(
+            f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap"
+        )
     return estate
 
 
@@ -76,7 +80,9 @@ def persistently(job: Job, action: Callable[[Estate], None]) -> None:
 
 def _create_namespace(job: Job) -> None:
     try:
-        job.api.request("POST", NAMESPACES.path(), {"metadata": {"name": job.namespace}}, query={"fieldManager": BOOKKEEPER})
+        job.api.request(
+            "POST", NAMESPACES.path(), {"metadata": {"name": job.namespace}}, query={"fieldManager": BOOKKEEPER}
+        )
         job.say(f"created the namespace {job.namespace}")
     except ApiError as error:
         if error.reason != "AlreadyExists":

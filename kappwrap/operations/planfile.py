@@ -50,7 +50,9 @@ def read_plan(path: str) -> PlanFile:
     try:
         data = msgspec.json.decode(decode(read_file(path), path))
         if isinstance(version := dig(data, "format"), int) and version > FORMAT:
-            raise BadInput(f"{path} has format {version}, and this kappwrap reads up to {FORMAT}", hint="upgrade kappwrap")
+            raise BadInput(
+                f"{path} has format {version}, and this kappwrap reads up to {FORMAT}", hint="upgrade kappwrap"
+            )
         return msgspec.convert(data, PlanFile)
     except (msgspec.DecodeError, msgspec.ValidationError) as error:
         raise BadInput(f"{path} is not a plan file: {error}", hint="make one with `kappwrap plan --out`") from None
@@ -59,7 +61,9 @@ def read_plan(path: str) -> PlanFile:
 def write_plan(run: Run, path: str) -> None:
     invocation = dict(run.options.invocation)
     if run.shared.get("secret flags"):
-        invocation["flags"] = {key: value for key, value in invocation["flags"].items() if key not in ("set", "setString")}
+        invocation["flags"] = {
+            key: value for key, value in invocation["flags"].items() if key not in ("set", "setString")
+        }
     pins = [run.shared["pin", entry.key] for entry in run.stack.entries]
     text = msgspec.json.format(msgspec.json.encode(PlanFile(invocation=invocation, apps=pins)), indent=1).decode()
     write_atomically(path, f"{text}\n")
@@ -74,9 +78,16 @@ def pin(job: Job, estate: Estate, goal: Goal, plan: Plan) -> None:
         job.warn("the plan file does not pin the Secrets' values of a first install; set KAPPWRAP_PLAN_KEY to pin them")
     flags = job.options.invocation.get("flags", {})
     given = [value for text in (*flags.get("set", ()), *flags.get("setString", ())) for _, value in assignments(text)]
-    if any(plain and plain in secret for value in given for plain in value.replace("\\", "").strip("{}").split(",") for secret in secrets):
+    if any(
+        plain and plain in secret
+        for value in given
+        for plain in value.replace("\\", "").strip("{}").split(",")
+        for secret in secrets
+    ):
         job.run.shared["secret flags"] = True
-        job.warn("a --set value goes into a Secret, so the plan file holds no --set; give them to `deploy --plan` again")
+        job.warn(
+            "a --set value goes into a Secret, so the plan file holds no --set; give them to `deploy --plan` again"
+        )
 
 
 def verify(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Callable[[Objects], None]:
@@ -106,9 +117,15 @@ def verify(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Callable[[Object
 
     new = _pin(job, estate, goal, plan, keys)
     facts = ("namespace", "server", "engine", "revision")
-    refuse(f"the {fact} was {getattr(old, fact)} and is now {getattr(new, fact)}" for fact in facts if getattr(old, fact) != getattr(new, fact))
+    refuse(
+        f"the {fact} was {getattr(old, fact)} and is now {getattr(new, fact)}"
+        for fact in facts
+        if getattr(old, fact) != getattr(new, fact)
+    )
     refuse(other_objects(new.objects, {**old.objects, **new.objects}))
-    refuse(f"the live {name} has changed" for name in {**old.live, **new.live} if old.live.get(name) != new.live.get(name))
+    refuse(
+        f"the live {name} has changed" for name in {**old.live, **new.live} if old.live.get(name) != new.live.get(name)
+    )
     refuse(f"the plan differs in: {change}" for change in sorted({*old.changes} ^ {*new.changes}))
     return lambda again: refuse(other_objects(_digests(job, again, keys), map(str, again)))
 

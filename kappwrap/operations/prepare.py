@@ -37,7 +37,11 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     plan = plan_for(job, estate, goal)
     old, new = estate.recorded, goal.content
     same_chart = not sources.chart or {**old.inputs, _CLUSTER: ""} == {**inputs, _CLUSTER: ""}
-    same = same_chart and (estate.settled(), [*old.ignore], [*old.readiness]) == (goal.declared, [*new.ignore], [*new.readiness])
+    same = same_chart and (estate.settled(), [*old.ignore], [*old.readiness]) == (
+        goal.declared,
+        [*new.ignore],
+        [*new.readiness],
+    )
     if may_be_same and same and _is_idle(plan):
         return goal, replace(plan, changes=()), True
     return goal, plan, False
@@ -57,7 +61,9 @@ def render(job: Job, estate: Estate) -> Goal:
 
 def plan_for(job: Job, estate: Estate, goal: Goal) -> Plan:
     only_looking = job.run.command == "plan" or job.options.dry_run
-    comes_after = (only_looking and job.entry.needs) or any(event.startswith("pre-") for hook in goal.hooks for event in hook_events(hook))
+    comes_after = (only_looking and job.entry.needs) or any(
+        event.startswith("pre-") for hook in goal.hooks for event in hook_events(hook)
+    )
     with job.phase("plan"):
         wish = Wish(
             declared=goal.declared,

@@ -43,7 +43,9 @@ def publish(job: Job) -> None:
     refuse_hooks(goal, "a published app")
     objects = [*goal.shared, *goal.content.objects]
     if not objects and not job.app.allow_empty:
-        raise Guarded("the source holds no objects, so the controller would prune all", hint="if that is meant, add --allow-empty")
+        raise Guarded(
+            "the source holds no objects, so the controller would prune all", hint="if that is meant, add --allow-empty"
+        )
     for obj in objects:
         if is_secret(obj) and obj["data"]:
             job.warn(f"{ref_of(obj)} is published as the source has it: whoever can pull the artifact can read it")
@@ -63,10 +65,17 @@ def _place(job: Job) -> tuple[str, str]:
 
 
 def _archive(objects: Sequence[Object]) -> bytes:
-    kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": ["manifests.yaml"]}
+    kustomization = {
+        "apiVersion": "kustomize.config.k8s.io/v1beta1",
+        "kind": "Kustomization",
+        "resources": ["manifests.yaml"],
+    }
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
-        for name, text in {"kustomization.yaml": yaml_text(kustomization), "manifests.yaml": yaml_stream(objects)}.items():
+        for name, text in {
+            "kustomization.yaml": yaml_text(kustomization),
+            "manifests.yaml": yaml_stream(objects),
+        }.items():
             member = tarfile.TarInfo(name)
             member.size = len(content := text.encode())
             tar.addfile(member, io.BytesIO(content))
@@ -86,7 +95,9 @@ def _push(job: Job, reference: str, archive: bytes) -> str:
         return str(msgspec.json.decode(pushed.stdout)["digest"])
     said = " ".join(pushed.stderr.split())
     if re.search(r"credential not found|[Uu]nauthorized|denied|\b40[13]\b", said):
-        raise Unauthenticated(f"the registry refused the push: {said}", hint="log in with `oras login` or `docker login`")
+        raise Unauthenticated(
+            f"the registry refused the push: {said}", hint="log in with `oras login` or `docker login`"
+        )
     raise EngineFailed(f"oras failed: {said}", hint="check the registry's address")
 
 
@@ -95,10 +106,22 @@ def _for_flux(job: Job, url: str, digest: str) -> list[Object]:
     insecure = {"insecure": True} if LOOPBACK_REGISTRY.match(url) else {}
     account = {"serviceAccountName": job.app.service_account} if job.app.service_account else {}
     source = {"interval": "10m", "url": url, "ref": {"digest": digest}, **insecure}
-    applier = {"interval": "10m", "sourceRef": {"kind": "OCIRepository", "name": job.app.name}, "path": "./", "prune": True, "wait": job.app.wait, **account}
+    applier = {
+        "interval": "10m",
+        "sourceRef": {"kind": "OCIRepository", "name": job.app.name},
+        "path": "./",
+        "prune": True,
+        "wait": job.app.wait,
+        **account,
+    }
     return [
         {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "OCIRepository", "metadata": metadata, "spec": source},
-        {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": applier},
+        {
+            "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+            "kind": "Kustomization",
+            "metadata": metadata,
+            "spec": applier,
+        },
     ]
 
 

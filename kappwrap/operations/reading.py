@@ -42,7 +42,9 @@ def get(job: Job) -> None:
 def list_apps(job: Job) -> None:
     found = {(each.namespace, each.name): each for each in reversed(list(_found(job)))}
     wanted = job.options.statuses
-    shown = (each for _, each in sorted(found.items()) if not wanted or (each.history and each.history[0].status in wanted))
+    shown = (
+        each for _, each in sorted(found.items()) if not wanted or (each.history and each.history[0].status in wanted)
+    )
     job.instead = [replace(each, cluster=job.entry.cluster_name) for each in shown]
 
 
@@ -52,13 +54,17 @@ def _found(job: Job) -> Iterator[AppResult]:
     for (home, name), records in histories(job.api, namespace).items():
         try:
             for newest in revisions_in(records)[:1]:
-                yield AppResult(name=name, namespace=home, engine=newest.engine, revision=newest.number, history=(newest.summary(),))
+                yield AppResult(
+                    name=name, namespace=home, engine=newest.engine, revision=newest.number, history=(newest.summary(),)
+                )
         except BadInput as error:  # one damaged record must not hide the other apps
             yield AppResult(name=name, namespace=home, status="failed", error=Failure.of(error))
     for kind in ENGINES.values():
         try:
             for record in kind.records(job.api, namespace):
-                summary = RevisionSummary(record.number or 0, record.status, kind.name, source=f"deployed by {kind.name} itself")
+                summary = RevisionSummary(
+                    record.number or 0, record.status, kind.name, source=f"deployed by {kind.name} itself"
+                )
                 yield AppResult(name=record.name, namespace=record.namespace, engine=kind.name, history=(summary,))
         except Forbidden as error:
             job.warn(f"apps that only {kind.name} knows are hidden: {error.message}")

@@ -26,7 +26,9 @@ def stack_name(job: Job) -> str | None:
 def engine_content(job: Job, estate: Estate) -> Content:
     """What a bare engine deployed, by its own account."""
     content = (estate.owner.retiring or estate.engine).content()
-    return estate.learned(replace(content, objects=[unclaimed(obj) for obj in content.objects], readiness=job.app.readiness))
+    return estate.learned(
+        replace(content, objects=[unclaimed(obj) for obj in content.objects], readiness=job.app.readiness)
+    )
 
 
 def record_baseline(job: Job, estate: Estate) -> None:
@@ -54,7 +56,9 @@ def record_baseline(job: Job, estate: Estate) -> None:
 def recorded(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Iterator[Revision]:
     """Writes the intent, and a failure. The caller writes a success, with `conclude`."""
     leftovers = sorted({*plan.doomed, *plan.spared})
-    revision = estate.store.write(_next(job, estate, goal.command, goal.source), replace(goal.content, leftovers=leftovers))
+    revision = estate.store.write(
+        _next(job, estate, goal.command, goal.source), replace(goal.content, leftovers=leftovers)
+    )
     estate.note_history()
     try:
         yield revision
@@ -71,7 +75,10 @@ def recorded(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Iterator[Revis
 def conclude(job: Job, estate: Estate, **outcome: object) -> None:
     store, record, retiring = estate.store, estate.engine.record, estate.owner.retiring
     assert store.newest
-    left = {"engine_record": record.fingerprint if record else "", "retiring": retiring.name if retiring and retiring.record else None}
+    left = {
+        "engine_record": record.fingerprint if record else "",
+        "retiring": retiring.name if retiring and retiring.record else None,
+    }
     store.update(replace(store.newest, finished_at=timestamp(), **left, **outcome))
     estate.note_history()
     store.trim(job.app.history_max)

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from kappwrap.cluster.rights import Right
 from kappwrap.engines.registry import default_engine
 from kappwrap.errors import BadInput, Forbidden
@@ -14,7 +16,6 @@ from kappwrap.operations.rights import Missing, for_granting, for_its_life, lack
 from kappwrap.planning.rbac import rbac_objects
 from kappwrap.results import Check
 from kappwrap.sources.template import Rendered
-from msgspec.structs import replace
 
 
 def render(job: Job) -> None:
@@ -52,14 +53,19 @@ def rbac(job: Job) -> None:
         job.warn("the chart calls `lookup`; add the rights for any other kind that it reads")
     if job.options.check:
         denied = lacking(job.api, rights, goal)
-        job.note(checks=tuple(Check(str(right), False, "missing") for right in denied) or (Check("rights", True, "none is missing"),))
+        job.note(
+            checks=tuple(Check(str(right), False, "missing") for right in denied)
+            or (Check("rights", True, "none is missing"),)
+        )
         if denied:
             raise Missing(denied)
         return
     # A Role cannot be put in a namespace that does not exist yet, and would be deleted with it.
     own = {ref.name for ref in goal.declared if ref.group_kind == NAMESPACE} - {job.namespace}
     if own:
-        job.warn(f"the app creates the namespaces {', '.join(sorted(own))}, so its rights there are granted cluster-wide")
+        job.warn(
+            f"the app creates the namespaces {', '.join(sorted(own))}, so its rights there are granted cluster-wide"
+        )
     widened = (
         Right("", each.group, each.resource, each.verb, each.name) if each.namespace in own else each
         for each in rights | for_granting(goal)

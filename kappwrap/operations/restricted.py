@@ -22,7 +22,8 @@ def check_restricted(entry: Entry, home: str) -> None:
         "transforms": app.transforms,
         "secrets providers": app.secrets,
         "a choice of context": cluster.context,
-        "a chart address that is not http, https or oci": (app.repo or is_remote) and _LOCAL_REPOSITORY.match(app.repo or app.chart or ""),
+        "a chart address that is not http, https or oci": (app.repo or is_remote)
+        and _LOCAL_REPOSITORY.match(app.repo or app.chart or ""),
     }
     if found := [what for what, holds in refused.items() if holds]:
         raise BadInput(f"--restricted refuses {'; '.join(found)}", hint=f"correct the description of {app.name}")

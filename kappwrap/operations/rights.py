@@ -30,7 +30,8 @@ class Missing(Forbidden):
         for right in rights:
             verbs.setdefault(Right(right.namespace, right.group, right.resource, "", right.name), []).append(right.verb)
         super().__init__(
-            "the account lacks these rights:" + "".join(f"\n  {', '.join(each)} {what}" for what, each in verbs.items()),
+            "the account lacks these rights:"
+            + "".join(f"\n  {', '.join(each)} {what}" for what, each in verbs.items()),
             hint="grant them; `kappwrap rbac` prints the roles that the app needs",
         )
 
@@ -112,7 +113,9 @@ def _on(api: Api, goal: Goal) -> Callable[[Iterable[Ref], str], Iterator[Right]]
         for group, name, namespace in {(ref.group, ref.kind, ref.namespace) for ref in refs}:
             kind = api.catalog().find(group, name) or defined.get((group, name))
             if kind is None:
-                raise BadInput(f"the cluster has no kind {name} in {group or 'the core group'}", hint="install its CRD first")
+                raise BadInput(
+                    f"the cluster has no kind {name} in {group or 'the core group'}", hint="install its CRD first"
+                )
             yield from rights_on(kind, namespace, verbs)
 
     return on
@@ -121,5 +124,7 @@ def _on(api: Api, goal: Goal) -> Callable[[Iterable[Ref], str], Iterator[Right]]
 def _defined(obj: Object) -> Kind | None:
     if obj["kind"] != CRD[1]:
         return None
-    group, kind, plural = (str(dig(obj, "spec", *path)) for path in (("group",), ("names", "kind"), ("names", "plural")))
+    group, kind, plural = (
+        str(dig(obj, "spec", *path)) for path in (("group",), ("names", "kind"), ("names", "plural"))
+    )
     return Kind(group, "", kind, plural, dig(obj, "spec", "scope") != "Cluster")

@@ -58,4 +58,6 @@ def _target(job: Job, estate: Estate) -> Revision:
     earlier = estate.store.revisions[0 if estate.is_changed_outside else 1 :]
     if good := next((revision for revision in earlier if revision.good), None):
         return good
-    raise NotFound(f"{job.app.name} has no earlier revision that was seen ready", hint="pick one from `kappwrap history` with --to")
+    raise NotFound(
+        f"{job.app.name} has no earlier revision that was seen ready", hint="pick one from `kappwrap history` with --to"
+    )

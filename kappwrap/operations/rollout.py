@@ -48,13 +48,17 @@ def ask(job: Job) -> None:
     if confirm := job.options.confirm:
         started = now()
         where = " on ".join(filter(None, (f"{job.app.name} in {job.namespace}", job.entry.cluster_name)))
-        agreed = confirm(f"{job.run.command.capitalize()} {where}?", job.result.changes, Budget(cancel=job.run.cancel).check)
+        agreed = confirm(
+            f"{job.run.command.capitalize()} {where}?", job.result.changes, Budget(cancel=job.run.cancel).check
+        )
         job.budget.postpone(now() - started)
         if not agreed:
             raise Guarded("not confirmed, so nothing was changed", hint="answer y, or add -y not to be asked")
 
 
-def roll_out(job: Job, estate: Estate, goal: Goal, work: Work, verify: Callable[[Objects], None] = lambda _: None) -> None:
+def roll_out(
+    job: Job, estate: Estate, goal: Goal, work: Work, verify: Callable[[Objects], None] = lambda _: None
+) -> None:
     plan, engine = work.plan, estate.engine
     record_baseline(job, estate)
     tracker = tracker_for(job, goal.declared if job.app.wait else {}, plan, goal)

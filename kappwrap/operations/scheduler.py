@@ -13,7 +13,9 @@ Waits = Mapping[Job, Sequence[Job]]
 _MOST_AT_ONCE = 64  # over all clusters
 
 
-def schedule(jobs: Sequence[Job], waits: Waits, work: Callable[[Job], list[AppResult]], parallel: int) -> list[AppResult]:
+def schedule(
+    jobs: Sequence[Job], waits: Waits, work: Callable[[Job], list[AppResult]], parallel: int
+) -> list[AppResult]:
     """`parallel` counts for each cluster, so that one which does not answer holds up no other."""
     results: dict[Job, list[AppResult]] = {}
     waiting, running = list(jobs), Counter[str | None]()
@@ -28,7 +30,9 @@ def schedule(jobs: Sequence[Job], waits: Waits, work: Callable[[Job], list[AppRe
     while waiting or running.total():
         before = len(waiting)
         for job in [job for job in waiting if all(other in results for other in waits.get(job, ()))]:
-            failed = next((other for other in waits.get(job, ()) if other.result.error or other.result.status == "skipped"), None)
+            failed = next(
+                (other for other in waits.get(job, ()) if other.result.error or other.result.status == "skipped"), None
+            )
             if failed and not job.run.cancel.cancelled:
                 waiting.remove(job)
                 results[job] = skipped(job, failed)
@@ -52,7 +56,9 @@ def skipped(job: Job, because: Job) -> list[AppResult]:
     return job.finish()
 
 
-def _next(ended: "queue.SimpleQueue[tuple[Job, list[AppResult] | BaseException]]") -> tuple[Job, list[AppResult] | BaseException]:
+def _next(
+    ended: "queue.SimpleQueue[tuple[Job, list[AppResult] | BaseException]]",
+) -> tuple[Job, list[AppResult] | BaseException]:
     # A signal may land on another thread, and Python runs its handler only once this one wakes.
     while True:
         try:

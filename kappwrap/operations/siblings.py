@@ -45,7 +45,9 @@ class Siblings:
                 sources = job.load(entry.app, Masker(), needs_secrets=False)
                 known[key] = set(offline_objects(job, sources, self._home(entry), job.api.is_namespaced))
             except (BadInput, ToolMissing):
-                job.warn(f"the sources of {entry.app.name} cannot be read, so no object passes between it and {job.app.name}")
+                job.warn(
+                    f"the sources of {entry.app.name} cannot be read, so no object passes between it and {job.app.name}"
+                )
                 known[key] = None
         found: set[Ref] | None = known[key]
         return found

@@ -44,7 +44,12 @@ def owned(live: Object, managers: Collection[str]) -> Object:
     part = _only(live, *owners(live, managers))
     part = {} if part is _GONE else part
     identity = {key: live["metadata"][key] for key in ("name", "namespace") if key in live["metadata"]}
-    return {**part, "apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": part.get("metadata", {}) | identity}
+    return {
+        **part,
+        "apiVersion": live["apiVersion"],
+        "kind": live["kind"],
+        "metadata": part.get("metadata", {}) | identity,
+    }
 
 
 def differences(before: Any, after: Any, writers: Sequence[tuple[str, Trie]], path: str = "") -> Iterator[Field]:

@@ -28,7 +28,9 @@ def enforce(plan: Plan, app: App, *, expects_objects: bool) -> None:
         raise forbidden
     if refusals := list(_refusals(plan, app, expects_objects)):
         ways = " and ".join(dict.fromkeys(way for _, way in refusals))
-        raise Guarded(f"refused, and nothing was changed:{listed([why for why, _ in refusals])}", hint=f"if that is meant, {ways}")
+        raise Guarded(
+            f"refused, and nothing was changed:{listed([why for why, _ in refusals])}", hint=f"if that is meant, {ways}"
+        )
     if rejected := [(step.ref, step.change) for step in steps if step.change and step.change.error_class]:
         raise Rejected(
             f"the cluster would reject it, so nothing was changed:{listed([f'{ref}: {each.message}' for ref, each in rejected])}",

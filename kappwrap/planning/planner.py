@@ -53,7 +53,9 @@ class Planner(Struct, frozen=True):
         dying = {ref: live.pop(ref) for ref in list(live) if live[ref]["metadata"].get("deletionTimestamp")}
 
         taken = {ref: live[ref] for ref in wish.declared if ref in live and not self.ownership.is_marked(live[ref])}
-        objections = {ref: why for ref, obj in taken.items() if not self._is_home(ref) and (why := self.ownership.objection(obj))}
+        objections = {
+            ref: why for ref, obj in taken.items() if not self._is_home(ref) and (why := self.ownership.objection(obj))
+        }
         inherited = (*self.style.managers, *DEPLOYERS)
         steps = [
             Step(ref, obj, live.get(ref), inherited if ref in taken else self.style.managers)
@@ -69,7 +71,9 @@ class Planner(Struct, frozen=True):
         plan = self._removals(dropped, wish.declared)
         changes = [step.change for step in (*shared, *steps) if step.change]
         changes += [Change(*astuple(ref), action="destroy") for ref in plan.doomed]
-        return replace(plan, steps=steps, shared=shared, taken=taken, objections=objections, dying=dying, changes=changes)
+        return replace(
+            plan, steps=steps, shared=shared, taken=taken, objections=objections, dying=dying, changes=changes
+        )
 
     def desired(self, declared: Objects, live: Objects) -> Objects:
         managers = (*self.style.managers, *DEPLOYERS)
@@ -106,10 +110,14 @@ class Planner(Struct, frozen=True):
             cure = f"what it lacks ({change.message})"
         if cure is None:
             return step
-        return replace(step, change=replace(change, error_class=None, checked=False, message=f"not checked: {cure} comes first"))
+        return replace(
+            step, change=replace(change, error_class=None, checked=False, message=f"not checked: {cure} comes first")
+        )
 
     def _removals(self, dropped: Objects, declared: Objects) -> Plan:
-        ours = {ref: dropped[ref] for ref in sorted(dropped, key=rank, reverse=True) if self.ownership.owns(dropped[ref])}
+        ours = {
+            ref: dropped[ref] for ref in sorted(dropped, key=rank, reverse=True) if self.ownership.owns(dropped[ref])
+        }
         heirs = {ref: heir for ref in ours if (heir := self.ownership.heir(ref))}
         spared = {ref: obj for ref, obj in ours.items() if ref in heirs or is_kept(obj) or self._is_home(ref)}
         if self.app.allow_data_loss:  # that consents to losing what was dropped, not what stays
@@ -134,7 +142,9 @@ def _cure(step: Step, change: Change, coming: Sequence[Step]) -> str | None:
         if rank(other.ref) >= rank(step.ref):
             continue
         is_definition = other.ref.group_kind == CRD and step.ref.group_kind in defined_kinds([other.desired])
-        named = f'"{other.ref.name}" not found' in change.message or f"name {other.ref.name} was found" in change.message
+        named = (
+            f'"{other.ref.name}" not found' in change.message or f"name {other.ref.name} was found" in change.message
+        )
         terminating = f"namespace {other.ref.name} because it is being terminated" in change.message
         if is_definition or ((named or terminating) and other.action == "add"):
             return str(other.ref)

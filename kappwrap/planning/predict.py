@@ -96,7 +96,9 @@ class Predictor(Struct, frozen=True):
         old, new = (declarable(self.ownership.unmarked(obj)) for obj in (step.live, after))
         if old == new:
             return step
-        others = [(each["manager"], each.get("fieldsV1")) for each in entries(step.live) if not is_of(each, step.managers)]
+        others = [
+            (each["manager"], each.get("fieldsV1")) for each in entries(step.live) if not is_of(each, step.managers)
+        ]
         fields = tuple(differences(old, new, others))
         change = replace(self._change(step, "change", diff_text(old, new, self.masker)), fields=fields)
         if not self.force_conflicts and (held := [f"{each.path} by {each.manager}" for each in fields if each.manager]):

@@ -8,12 +8,30 @@ from kappwrap.manifest.objects import Object, dig, labels_of, pod_template_path,
 from kappwrap.planning.fields import entries, owned
 
 _CONTROLLERS = ("kube-controller-manager", "kube-scheduler", "kube-apiserver", "kubelet", "k3s")
-_RECORD_LABELS = ("kappwrap.dev/history-of", "kappwrap.dev/inventory-of", "kapp.k14s.io/is-app", "kapp.k14s.io/is-app-change")
-_CONTROLLER_KEYS = ("deployment.kubernetes.io/", "deprecated.daemonset.", "pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.")
+_RECORD_LABELS = (
+    "kappwrap.dev/history-of",
+    "kappwrap.dev/inventory-of",
+    "kapp.k14s.io/is-app",
+    "kapp.k14s.io/is-app-change",
+)
+_CONTROLLER_KEYS = (
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.",
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.",
+)
 
 # A table's value is the default itself, or, as a list with one table, the defaults of each item.
 _ROLLING = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}}
-_PROBE = {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3, "httpGet": {"scheme": "HTTP"}, "grpc": {"service": ""}}
+_PROBE = {
+    "timeoutSeconds": 1,
+    "periodSeconds": 10,
+    "successThreshold": 1,
+    "failureThreshold": 3,
+    "httpGet": {"scheme": "HTTP"},
+    "grpc": {"service": ""},
+}
 _CONTAINER = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
@@ -45,7 +63,12 @@ _JOB = {
 _CLAIM = {"volumeMode": "Filesystem"}
 _SPECS: dict[str, dict[str, Any]] = {
     "Pod": _POD,
-    "Deployment": {"progressDeadlineSeconds": 600, "revisionHistoryLimit": 10, "strategy": _ROLLING, "template": _TEMPLATE},
+    "Deployment": {
+        "progressDeadlineSeconds": 600,
+        "revisionHistoryLimit": 10,
+        "strategy": _ROLLING,
+        "template": _TEMPLATE,
+    },
     "DaemonSet": {
         "revisionHistoryLimit": 10,
         "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
@@ -57,7 +80,9 @@ _SPECS: dict[str, dict[str, Any]] = {
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
         "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
         "template": _TEMPLATE,
-        "volumeClaimTemplates": [{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": _CLAIM, "status": {"phase": "Pending"}}],
+        "volumeClaimTemplates": [
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": _CLAIM, "status": {"phase": "Pending"}}
+        ],
     },
     "Job": _JOB,
     "CronJob": {
@@ -78,7 +103,16 @@ _SPECS: dict[str, dict[str, Any]] = {
     },
     "PersistentVolumeClaim": _CLAIM,
 }
-_MAY_VANISH = ("strategy", "updateStrategy", "rollingUpdate", "persistentVolumeClaimRetentionPolicy", "metadata", "status", "resources", "securityContext")
+_MAY_VANISH = (
+    "strategy",
+    "updateStrategy",
+    "rollingUpdate",
+    "persistentVolumeClaimRetentionPolicy",
+    "metadata",
+    "status",
+    "resources",
+    "securityContext",
+)
 
 
 def is_declared(live: Object) -> bool:
@@ -97,7 +131,11 @@ def pristine(live: Object) -> Object:
         theirs = [{**entry, "subresource": None} for entry in entries(live) if entry["manager"] in authors]
         obj = owned(put(live, ("metadata", "managedFields"), theirs), authors)
     obj = declarable(without_metadata(obj, lambda key, _: key.startswith(_CONTROLLER_KEYS)))
-    obj["metadata"] = {key: obj["metadata"][key] for key in ("name", "namespace", "labels", "annotations", "finalizers") if key in obj["metadata"]}
+    obj["metadata"] = {
+        key: obj["metadata"][key]
+        for key in ("name", "namespace", "labels", "annotations", "finalizers")
+        if key in obj["metadata"]
+    }
     if "." in obj["apiVersion"] or obj["kind"] not in _SPECS or "spec" not in obj:
         return obj
     obj["spec"] = _less(obj["spec"], _SPECS[obj["kind"]])
@@ -118,7 +156,8 @@ def _less(value: Any, defaults: Any) -> Any:
     return {
         key: item
         for key, item in kept.items()
-        if key not in defaults or not (item == {} and key in _MAY_VANISH if isinstance(defaults[key], dict) else item == defaults[key])
+        if key not in defaults
+        or not (item == {} and key in _MAY_VANISH if isinstance(defaults[key], dict) else item == defaults[key])
     }
 
 
@@ -135,6 +174,10 @@ def _pod_spec(spec: Object) -> Object:
 def _service(obj: Object) -> Object:
     if obj["kind"] != "Service":
         return obj
-    spec = {key: value for key, value in obj["spec"].items() if key != "clusterIPs" and (key != "clusterIP" or value == "None")}
+    spec = {
+        key: value
+        for key, value in obj["spec"].items()
+        if key != "clusterIPs" and (key != "clusterIP" or value == "None")
+    }
     ports = {"ports": [_less(port, {"targetPort": port["port"]}) for port in spec["ports"]]} if "ports" in spec else {}
     return {**obj, "spec": spec | ports}

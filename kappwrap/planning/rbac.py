@@ -33,7 +33,10 @@ def rbac_objects(rights: Iterable[Right], account: str, home: str, app: str) -> 
     verbs: dict[str, dict[tuple[str, str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
     for right in wanted:
         unnamed = Right(right.namespace, right.group, right.resource, right.verb)
-        implied = right.namespace and {(right.group, right.resource, right.verb, name) for name in ("", right.name)} & everywhere
+        implied = (
+            right.namespace
+            and {(right.group, right.resource, right.verb, name) for name in ("", right.name)} & everywhere
+        )
         if not implied and not (right.name and right.resource and unnamed in wanted):
             verbs[right.namespace][right.group, right.resource, right.name].add(right.verb)
 
@@ -41,7 +44,11 @@ def rbac_objects(rights: Iterable[Right], account: str, home: str, app: str) -> 
     for namespace in sorted(verbs, key=lambda each: (each != home, each)):
         role = "Role" if namespace else "ClusterRole"
         metadata = {"name": f"kappwrap-{app}" if namespace == home else f"kappwrap-{home}-{app}"}
-        head: Object = {"apiVersion": f"{RBAC}/v1", "kind": role, "metadata": metadata | ({"namespace": namespace} if namespace else {})}
+        head: Object = {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": role,
+            "metadata": metadata | ({"namespace": namespace} if namespace else {}),
+        }
         binding = {
             "kind": f"{role}Binding",
             "roleRef": {"apiGroup": RBAC, "kind": role, "name": metadata["name"]},
@@ -58,7 +65,11 @@ def _held(role: Object, namespace: str) -> list[Right] | None:
         names = rule.get("resourceNames") or rule.get("nonResourceURLs") or [""]
         rights += [Right(namespace, *map(str, each)) for each in itertools.product(*parts, names)]
     has_wildcard = any("*" in str(right) for right in rights)
-    return None if has_wildcard or role.get("aggregationRule") else [each for each in rights if each.resource or not namespace]
+    return (
+        None
+        if has_wildcard or role.get("aggregationRule")
+        else [each for each in rights if each.resource or not namespace]
+    )
 
 
 def _rules(verbs: Mapping[tuple[str, str, str], set[str]]) -> list[Object]:

@@ -23,7 +23,9 @@ def yielded(declared: Objects, live: Objects, rules: Sequence[Ignore], managers:
         for path in (*_ignored(ref, rules), *_left_to_others(declared[ref], live[ref], managers, is_scaled)):
             result[ref] = copied(result[ref], live[ref], path)
         # The server keeps its own default for this, and then refuses it beside Recreate.
-        if dig(result[ref], "spec", "strategy") == {"type": "Recreate"} and dig(live[ref], "spec", "strategy", "rollingUpdate"):
+        if dig(result[ref], "spec", "strategy") == {"type": "Recreate"} and dig(
+            live[ref], "spec", "strategy", "rollingUpdate"
+        ):
             result[ref] = put(result[ref], ("spec", "strategy", "rollingUpdate"), None)
     return result
 

@@ -61,7 +61,16 @@ class Sources(Struct, frozen=True):
         return sorted(documents, key=lambda document: rank(ref_of(document.object)))
 
 
-def load(app: App, folder: str, masker: Masker, scratch: Callable[[], Path], budget: Budget, *, restricted: bool, needs_secrets: bool = True) -> Sources:
+def load(
+    app: App,
+    folder: str,
+    masker: Masker,
+    scratch: Callable[[], Path],
+    budget: Budget,
+    *,
+    restricted: bool,
+    needs_secrets: bool = True,
+) -> Sources:
     if not app.has_source:
         raise BadInput(f"{app.name} has no source", hint="give -f, -k or --chart, or list the app in kappwrap.yaml")
     files = Files(folder if restricted else None)

@@ -66,7 +66,9 @@ def _vault_request(provider: SecretProvider, path: str) -> Any:
         causes = {403: "Vault refused the token, or has no such mount", 404: "Vault has nothing at that path"}
         raise BadInput(causes.get(error.code, f"Vault answered {error.code} {error.reason}")) from None
     except (OSError, ValueError) as error:
-        raise BadInput(f"cannot read from Vault at {address}: {getattr(error, 'reason', type(error).__name__)}") from None
+        raise BadInput(
+            f"cannot read from Vault at {address}: {getattr(error, 'reason', type(error).__name__)}"
+        ) from None
 
 
 PROVIDERS: dict[str, Callable[[SecretProvider, str, Budget], Any]] = {"sops": from_sops, "vault": from_vault}

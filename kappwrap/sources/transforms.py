@@ -15,7 +15,12 @@ from kappwrap.spec.app import Transform
 from kappwrap.spec.durations import seconds
 
 # Functions built on kyaml keep their bookkeeping in these.
-_INTERNAL = ("internal.config.kubernetes.io/", "config.kubernetes.io/index", "config.kubernetes.io/path", "config.k8s.io/id")
+_INTERNAL = (
+    "internal.config.kubernetes.io/",
+    "config.kubernetes.io/index",
+    "config.kubernetes.io/path",
+    "config.k8s.io/id",
+)
 _NOTHING_WRITTEN = "mend or remove the transform; nothing was written"
 
 

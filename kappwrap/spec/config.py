@@ -38,20 +38,20 @@ class _Links(Settings, frozen=True, kw_only=True):
     clusters: Sequence[str] | Mapping[str, Keys | None] | None = None
 
 
-def load_config(path: str, flags: Keys | None = None) -> Stack:
-    """The file's apps, with `flags` laid over each."""
+def load_config(path: str, flags: Keys, picked: Sequence[str] = (), fallbacks: Keys | None = None) -> Stack:
+    """The file's apps, with `flags` laid over their keys and `fallbacks` under them."""
     content = read_file(path)
     data = read_value(content, path, unique_keys=True)
     if not isinstance(data, dict):
         raise BadInput(f"{path}: it lists no apps", hint="start it with `version: 1` and `apps:`")
     try:
-        return _stack(_without_blanks(data), os.path.dirname(path) or ".", flags or {})
+        return _stack(_without_blanks(data), os.path.dirname(path) or ".", flags, picked, fallbacks or {})
     except BadSetting as error:
         line = line_of(decode(content, path), error.path)
         raise BadInput(f"{path}:{line}: {error.message}", hint=error.hint) from None
 
 
-def _stack(data: Keys, folder: str, flags: Keys) -> Stack:
+def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallbacks: Keys) -> Stack:
     if data.get("version", VERSION) != VERSION:
         raise BadSetting(("version",), f"this kappwrap reads version {VERSION}", hint="correct it, or upgrade kappwrap")
     file = convert(data, File)
@@ -64,8 +64,13 @@ def _stack(data: Keys, folder: str, flags: Keys) -> Stack:
             raise BadSetting(("defaults", key), "it is not accepted under defaults", hint="set it on each app")
     _check_clusters(file.clusters)
 
-    shared: list[Layer] = [((), {"secrets": data.get("secrets", {})}), (("defaults",), file.defaults)]
-    defaults = _app("defaults", [*shared, (None, {k: v for k, v in flags.items() if k not in _FOR_CHARTS})], folder)
+    shared: list[Layer] = [
+        (None, fallbacks),
+        ((), {"secrets": data.get("secrets", {})}),
+        (("defaults",), file.defaults),
+    ]
+    general = {key: value for key, value in flags.items() if key not in (*_FOR_CHARTS, "files", "kustomize", "chart")}
+    defaults = _app("defaults", [*shared, (None, general)], folder)
     entries = []
     for name, keys in file.apps.items():
         given = {**file.defaults, **_without_blanks(keys or {})}
@@ -73,8 +78,11 @@ def _stack(data: Keys, folder: str, flags: Keys) -> Stack:
         _check_names(("apps", name, "needs"), links.needs, file.apps)
         _check_names(("apps", name, "clusters"), list(links.clusters or ()), file.clusters)
         layers: list[Layer] = [*shared, (("apps", name), keys or {})]
+        # A source or a value on the command line is for the picked apps; with none picked, for every chart.
+        is_meant = name in picked if picked else "chart" in given or len(file.apps) == 1
+        last: Layer = (None, flags if is_meant else general)
         if not file.clusters:
-            entries.append(Entry(_app(name, [*layers, (None, flags)], folder), needs=links.needs))
+            entries.append(Entry(_app(name, [*layers, last], folder), needs=links.needs))
         for place in file.clusters if links.clusters is None else links.clusters:
             cluster = file.clusters[place]
             own = links.clusters[place] if isinstance(links.clusters, Mapping) else None
@@ -82,7 +90,7 @@ def _stack(data: Keys, folder: str, flags: Keys) -> Stack:
                 (("clusters", place), {"values": cluster.values}),
                 (("apps", name, "clusters", place), own or {}),
             ]
-            entries.append(Entry(_app(name, [*layers, *there, (None, flags)], folder), place, cluster, links.needs))
+            entries.append(Entry(_app(name, [*layers, *there, last], folder), place, cluster, links.needs))
     _check_acyclic("apps", {entry.app.name: entry.needs for entry in entries})
     return Stack(entries, entries, file.name, folder, file.clusters, defaults)
 

@@ -74,7 +74,9 @@ class Stack(Struct, frozen=True):
             for entry in self.entries
             if (not apps or entry.app.name in apps) and (entry.cluster_name is None or entry.cluster_name in chosen)
         ]
-        return replace(self, entries=entries, clusters={name: each for name, each in self.clusters.items() if name in chosen})
+        return replace(
+            self, entries=entries, clusters={name: each for name, each in self.clusters.items() if name in chosen}
+        )
 
 
 def find_cycle(needs: Mapping[str, Sequence[str]]) -> list[str] | None:

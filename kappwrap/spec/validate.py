@@ -48,7 +48,11 @@ def _plain(value: Any) -> Any:
 
 def _check(app: App) -> None:
     check_label(("name",), app.name, _LONGEST_APP_NAME)
-    for key, name in {"namespace": app.namespace, "defaultNamespace": app.default_namespace, "intoNs": app.into_ns}.items():
+    for key, name in {
+        "namespace": app.namespace,
+        "defaultNamespace": app.default_namespace,
+        "intoNs": app.into_ns,
+    }.items():
         if name is not None:
             check_label((key,), name)
     for name in (*app.map_ns, *app.map_ns.values()):

@@ -96,7 +96,9 @@ class Lock:
     def _write(self, api: Api, lease: Object, *, exists: bool = True) -> bool:
         # The fence counts from before the request, and a waiter from after it, so the fence always falls first.
         started = now()
-        method, path = ("PUT", LEASES.path(self._namespace, self._name)) if exists else ("POST", LEASES.path(self._namespace))
+        method, path = (
+            ("PUT", LEASES.path(self._namespace, self._name)) if exists else ("POST", LEASES.path(self._namespace))
+        )
         try:
             self._lease = api.request(method, path, put(lease, ("spec", "renewTime"), _micro_time()))
         except ApiError as error:

@@ -103,12 +103,16 @@ class Store:
         self._parts = used
 
     def _remember(self, revision: Revision) -> Revision:
-        self.revisions = with_superseded([revision, *(each for each in self.revisions if each.number != revision.number)])
+        self.revisions = with_superseded(
+            [revision, *(each for each in self.revisions if each.number != revision.number)]
+        )
         return revision
 
     def _put(self, name: str, piece: bytes, metadata: Object) -> None:
         metadata = {"name": name, "namespace": self._namespace, **metadata}
-        self._written = {name: self.api.store(SECRETS, {"metadata": metadata, "type": _HEADER, "data": {"content": piece}})}
+        self._written = {
+            name: self.api.store(SECRETS, {"metadata": metadata, "type": _HEADER, "data": {"content": piece}})
+        }
 
     def _name(self, revision: Revision) -> str:
         return f"kappwrap.{self._app}.v{revision.number}"

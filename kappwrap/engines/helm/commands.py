@@ -14,7 +14,15 @@ from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.helm.releases import LIMIT, MADE, Version, manifest_swapped, manifest_text, packed
 from kappwrap.engines.output import failure
 from kappwrap.errors import BadInput, KappwrapError
-from kappwrap.manifest.objects import CRD, Object, annotations_of, defined_kinds, ref_of, with_metadata, without_metadata
+from kappwrap.manifest.objects import (
+    CRD,
+    Object,
+    annotations_of,
+    defined_kinds,
+    ref_of,
+    with_metadata,
+    without_metadata,
+)
 from kappwrap.manifest.writer import json_text
 from kappwrap.planning.fields import owned
 from kappwrap.planning.model import Plan
@@ -42,7 +50,10 @@ class Commands(Struct, frozen=True):
             work = msgspec.structs.replace(work, hooks=hooks_of(target.number) or ())
             work.on_hooks([ref_of(hook) for hook in work.hooks if "rollback" in "".join(hook_events(hook))])
         self._define_kinds(work.plan)
-        flags = ["--history-max=0", *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self._is_live else "post-install")]
+        flags = [
+            "--history-max=0",
+            *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self._is_live else "post-install"),
+        ]
         if self._major > 3:
             flags += ["--server-side=true", "--force-conflicts"]
         with ExitStack() as stack:
@@ -98,9 +109,14 @@ class Commands(Struct, frozen=True):
         if work.description:
             flags.append(f"--description={work.description}")
         folder = self.engine.connection.folder
-        with tempfile.TemporaryDirectory(dir=folder) as empty, post_renderer(edited, folder, self.engine.api.budget) as (more, env):
+        with (
+            tempfile.TemporaryDirectory(dir=folder) as empty,
+            post_renderer(edited, folder, self.engine.api.budget) as (more, env),
+        ):
             # Plain manifests enter through the post-renderer: they are never templated, and are stored only once.
-            Path(empty, "Chart.yaml").write_text(json_text({"apiVersion": "v2", "name": self.engine.app, "version": "0.0.0"}))
+            Path(empty, "Chart.yaml").write_text(
+                json_text({"apiVersion": "v2", "name": self.engine.app, "version": "0.0.0"})
+            )
             chart, stdin = (work.chart.arguments, work.chart.stdin) if work.chart else ([empty], b"")
             self._run("upgrade", [*chart, *flags, *more], env, stdin)
 
@@ -108,12 +124,18 @@ class Commands(Struct, frozen=True):
         if work.skip_hooks:
             return ["--no-hooks"]
         opted_out = any(annotations_of(step.desired).get("kappwrap.dev/wait") == "false" for step in work.plan.steps)
-        return ["--wait"] if work.wait and not opted_out and any(after in hook_events(hook) for hook in work.hooks) else []
+        return (
+            ["--wait"] if work.wait and not opted_out and any(after in hook_events(hook) for hook in work.hooks) else []
+        )
 
     def _define_kinds(self, plan: Plan) -> None:
         """Helm fails on a custom resource whose CRD is in the same release, so those CRDs go first."""
         used = {step.ref.group_kind for step in plan.steps}
-        first = [step.desired for step in plan.changed if step.ref.group_kind == CRD and defined_kinds([step.desired]).keys() & used]
+        first = [
+            step.desired
+            for step in plan.changed
+            if step.ref.group_kind == CRD and defined_kinds([step.desired]).keys() & used
+        ]
         engine = self.engine
         Kubectl(engine.connection, engine.api, engine.console).apply([*map(engine.style.mark, first)], "helm")
 
@@ -134,7 +156,9 @@ class Commands(Struct, frozen=True):
     def _text(self, objects: Iterable[Object], sources: Mapping[tuple[str, str], str] | None = None) -> str:
         def document(obj: Object) -> tuple[str, str]:
             plain = without_metadata(obj, lambda key, _: key == HOOK)
-            return self._document(with_metadata(plain, labels=self.label), (sources or {}).get((obj["kind"], ref_of(obj).name)))
+            return self._document(
+                with_metadata(plain, labels=self.label), (sources or {}).get((obj["kind"], ref_of(obj).name))
+            )
 
         return manifest_text(map(document, objects))
 
@@ -143,7 +167,9 @@ class Commands(Struct, frozen=True):
             obj = with_metadata(obj, annotations={FILENAME: source})
         return source or _SOURCE, json_text(obj)
 
-    def _run(self, verb: str, arguments: Sequence[str], env: Mapping[str, str] | None = None, stdin: bytes = b"") -> None:
+    def _run(
+        self, verb: str, arguments: Sequence[str], env: Mapping[str, str] | None = None, stdin: bytes = b""
+    ) -> None:
         engine, budget = self.engine, self.engine.api.budget
         allowed = OPTIONS if verb == "upgrade" else _ANY_VERB
         argv = [

@@ -142,13 +142,17 @@ class HelmEngine(Engine):
         return Commands(self, self._versions, {_RELEASE: self.app})
 
     def _marked(self, obj: Object) -> Object:
-        return with_metadata(obj, labels={**_MANAGED, _RELEASE: self.app}, annotations={_NAME: self.app, _NAMESPACE: self.namespace})
+        return with_metadata(
+            obj, labels={**_MANAGED, _RELEASE: self.app}, annotations={_NAME: self.app, _NAMESPACE: self.namespace}
+        )
 
     def _current(self) -> Release:
         return releases.read(self.api, self._versions[0]) if self._versions else {}
 
     def _hooks_of(self, number: int) -> list[Object] | None:
-        version = next((each for each in releases.versions(self.api, self.namespace, self.app) if each.number == number), None)
+        version = next(
+            (each for each in releases.versions(self.api, self.namespace, self.app) if each.number == number), None
+        )
         return self._hooks(version) if version else None
 
     def _hooks(self, version: Version) -> list[Object]:
@@ -156,7 +160,9 @@ class HelmEngine(Engine):
         return [obj for hook in hooks for obj in self._objects(hook["manifest"])]
 
     def _objects(self, manifest: str) -> list[Object]:
-        documents = [normalised(each) for each in read_render(manifest.encode()) if dig(each.object, "metadata", "name")]
+        documents = [
+            normalised(each) for each in read_render(manifest.encode()) if dig(each.object, "metadata", "name")
+        ]
         return [each.object for each in placed(documents, Placement(self.namespace), self.api.is_namespaced)]
 
     def _delete(self, versions: list[Version]) -> None:

@@ -53,7 +53,14 @@ def versions(api: Api, namespace: str, release: str | None = None) -> list[Versi
     """Newest first."""
     selector = f"owner=helm,name={release}" if release else "owner=helm,name"
     found = [
-        Version(obj["metadata"]["namespace"], labels["name"], int(number), labels.get("status", ""), uid_of(obj), labels.get(MADE) == number)
+        Version(
+            obj["metadata"]["namespace"],
+            labels["name"],
+            int(number),
+            labels.get("status", ""),
+            uid_of(obj),
+            labels.get(MADE) == number,
+        )
         for obj in api.list(SECRETS, namespace, labels=selector, metadata_only=True).items
         if (number := (labels := labels_of(obj)).get("version", "")).isdecimal()
     ]

@@ -15,7 +15,17 @@ from kappwrap.engines.kapp.record import IS_APP, KappRecord, find, parse, record
 from kappwrap.engines.output import failure
 from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.normal import declarable, normalised
-from kappwrap.manifest.objects import CRD, Document, Object, Ref, annotations_of, by_ref, labels_of, with_metadata, without_metadata
+from kappwrap.manifest.objects import (
+    CRD,
+    Document,
+    Object,
+    Ref,
+    annotations_of,
+    by_ref,
+    labels_of,
+    with_metadata,
+    without_metadata,
+)
 from kappwrap.manifest.order import in_install_order
 from kappwrap.manifest.writer import engine_text, json_text
 from kappwrap.planning.fields import merged, owned
@@ -49,12 +59,7 @@ class KappEngine(Engine):
     write_verb = "update"
     allowed_options = frozenset(
         f"--{name}"
-        for name in """
-            allow-all-ns allow-check allow-cluster allow-ns app-changes-max-to-keep apply-check-interval
-            apply-concurrency apply-timeout diff-anchored diff-changes diff-context diff-line-numbers diff-summary
-            exit-early-on-apply-error existing-non-labeled-resources-check-concurrency kube-api-burst kube-api-qps
-            wait-check-interval wait-concurrency wait-resource-timeout wait-timeout
-        """.split()
+        for name in ["allow-all-ns", "allow-check", "allow-cluster", "allow-ns", "app-changes-max-to-keep", "apply-check-interval", "apply-concurrency", "apply-timeout", "diff-anchored", "diff-changes", "diff-context", "diff-line-numbers", "diff-summary", "exit-early-on-apply-error", "existing-non-labeled-resources-check-concurrency", "kube-api-burst", "kube-api-qps", "wait-check-interval", "wait-concurrency", "wait-resource-timeout", "wait-timeout"]
     )
     _found: KappRecord | None = None
     continued = staticmethod(marks.with_legacy_labels)
@@ -62,11 +67,18 @@ class KappEngine(Engine):
     @property
     def style(self) -> Style:
         # The server names a manager after the program's file.
-        return Style((os.path.basename(os.environ.get("KAPPWRAP_KAPP") or "kapp"), "kapp"), lambda: False, self.write_verb, marks.marked)
+        return Style(
+            (os.path.basename(os.environ.get("KAPPWRAP_KAPP") or "kapp"), "kapp"),
+            lambda: False,
+            self.write_verb,
+            marks.marked,
+        )
 
     def owns(self, live: Object) -> bool:
         meta = self._found and self._found.meta
-        return meta is not None and labels_of(live).get(meta.label_key) == meta.label_value and marks.is_made_by_kapp(live)
+        return (
+            meta is not None and labels_of(live).get(meta.label_key) == meta.label_value and marks.is_made_by_kapp(live)
+        )
 
     @staticmethod
     def claim(live: Object) -> str | None:
@@ -116,7 +128,9 @@ class KappEngine(Engine):
         if found := self._found:
             selector = f"kapp.k14s.io/app-change-app-label={found.meta.label_value}"
             changes = self.api.list(CONFIG_MAPS, self.namespace, labels=selector, metadata_only=True).items
-            parallel_map(lambda change: self.api.delete(CONFIG_MAPS, self.namespace, change["metadata"]["name"]), changes)
+            parallel_map(
+                lambda change: self.api.delete(CONFIG_MAPS, self.namespace, change["metadata"]["name"]), changes
+            )
             self.api.delete(CONFIG_MAPS, self.namespace, found.config_map)
         self._found = self.record = None
 
@@ -139,7 +153,9 @@ class KappEngine(Engine):
         ordered = any(_has_own_order(obj) for obj in (*objects, *plan.doomed.values()))
         waits = ordered or any(step.ref.group_kind == CRD for step in plan.changed)
         if waits:
-            objects = [obj if _is_awaited(obj) else with_metadata(obj, annotations={marks.NO_WAIT: ""}) for obj in objects]
+            objects = [
+                obj if _is_awaited(obj) else with_metadata(obj, annotations={marks.NO_WAIT: ""}) for obj in objects
+            ]
         flags = [
             f"--wait={waits}".lower(),
             f"--existing-non-labeled-resources-check={bool(plan.taken)}".lower(),
@@ -170,7 +186,11 @@ class KappEngine(Engine):
         return declarable(without_metadata(merged(step.live, step.desired, step.managers), self.is_mark))
 
     def _deploy(self, objects: Sequence[Object], flags: Sequence[str]) -> None:
-        where = [f"--app={self._name}", f"--namespace={self.namespace}", f"--kubeconfig-context={self.connection.context_name}"]
+        where = [
+            f"--app={self._name}",
+            f"--namespace={self.namespace}",
+            f"--kubeconfig-context={self.connection.context_name}",
+        ]
         if self._found and self._found.kapp_name != self._name:
             where.append(f"--prev-app={self._found.kapp_name}")
         argv = [find_program("kapp"), "deploy", *where, "--file=-", *_FLAGS, *flags, *self.options]

@@ -14,11 +14,22 @@ NO_WAIT = f"{PREFIX}disable-wait"
 _IDENTITY = f"{PREFIX}identity"
 _NO_ORIGINAL = f"{PREFIX}disable-original"  # that copy would hold secret values, and costs a second write
 _NO_POD_LABELS = f"{PREFIX}disable-default-ownership-label-rules"  # those would restart adopted pods
-MARKS = {APP, ORIGINAL, NO_WAIT, _IDENTITY, _NO_ORIGINAL, _NO_POD_LABELS, f"{ORIGINAL}-diff-md5", f"{PREFIX}association"}
+MARKS = {
+    APP,
+    ORIGINAL,
+    NO_WAIT,
+    _IDENTITY,
+    _NO_ORIGINAL,
+    _NO_POD_LABELS,
+    f"{ORIGINAL}-diff-md5",
+    f"{PREFIX}association",
+}
 
 
 def marked(obj: Object) -> Object:
-    return with_metadata(obj, annotations={_NO_ORIGINAL: "", **({_NO_POD_LABELS: ""} if pod_template_path(obj) else {})})
+    return with_metadata(
+        obj, annotations={_NO_ORIGINAL: "", **({_NO_POD_LABELS: ""} if pod_template_path(obj) else {})}
+    )
 
 
 def is_made_by_kapp(live: Object) -> bool:
@@ -38,8 +49,13 @@ def with_legacy_labels(declared: Objects, live: Objects) -> Objects:
         for path in _label_paths(obj):
             obj = _labelled(obj, path, dig(old, *path))
         if claims := dig(obj, "spec", "volumeClaimTemplates"):
-            labels = {dig(each, "metadata", "name"): dig(each, "metadata", "labels") for each in dig(old, "spec", "volumeClaimTemplates") or ()}
-            kept = [_labelled(each, ("metadata", "labels"), labels.get(dig(each, "metadata", "name"))) for each in claims]
+            labels = {
+                dig(each, "metadata", "name"): dig(each, "metadata", "labels")
+                for each in dig(old, "spec", "volumeClaimTemplates") or ()
+            }
+            kept = [
+                _labelled(each, ("metadata", "labels"), labels.get(dig(each, "metadata", "name"))) for each in claims
+            ]
             obj = put(obj, ("spec", "volumeClaimTemplates"), kept)
         return obj
 

@@ -62,7 +62,11 @@ def parse(obj: Object) -> KappRecord:
         spec = msgspec.json.decode(dig(obj, "data", "spec") or "", type=_Spec)
     except msgspec.DecodeError as error:
         raise BadInput(f"kapp's record {ref} is damaged: {error}", hint="restore it; nothing was changed") from None
-    meta = InternalAppMeta(spec.label_key, spec.label_value, LastChange(spec.last_change.namespaces or ()), spec.used_gks or ())
+    meta = InternalAppMeta(
+        spec.label_key, spec.label_value, LastChange(spec.last_change.namespaces or ()), spec.used_gks or ()
+    )
     fingerprint = f"{uid_of(obj)} {spec.last_change_name}"
-    record = Record(ref.namespace, app_name(ref.name), fingerprint, "failed" if spec.last_change.successful is False else "deployed")
+    record = Record(
+        ref.namespace, app_name(ref.name), fingerprint, "failed" if spec.last_change.successful is False else "deployed"
+    )
     return KappRecord(ref.name, record, meta, spec.used_gks is not None)

@@ -39,7 +39,11 @@ def decode(record: Object) -> set[Ref]:
         raise BadInput(f"the inventory {ref} has format {version}", hint="upgrade kappwrap; nothing was changed")
     try:
         packed = dig(record, "binaryData", "objects.gz")
-        text = zlib.decompressobj(_GZIP).decompress(base64.b64decode(packed), MAX_BYTES) if packed else record["data"]["objects"]
+        text = (
+            zlib.decompressobj(_GZIP).decompress(base64.b64decode(packed), MAX_BYTES)
+            if packed
+            else record["data"]["objects"]
+        )
         tree = msgspec.json.decode(text, type=_Tree)
     except (KeyError, ValueError, zlib.error, msgspec.DecodeError):
         raise BadInput(

@@ -1,0 +1,3 @@
+from kappwrap.cli import main
+
+main()

@@ -1,0 +1,117 @@
+"""Running a command whose flags have been parsed."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+from kappwrap.cli.selection import invocation_of, stack_of
+from kappwrap.errors import Cancelled, KappwrapError
+from kappwrap.process.budget import Budget, CancelToken, cancel_with
+from kappwrap.report.reporter import Reporter, Wanted
+from kappwrap.report.text import json_line
+from kappwrap.results import AppResult, Result
+from kappwrap.spec.files import check_writable
+
+Given = Mapping[str, Any]
+
+_LAST_WORDS = 2.0  # seconds that a cancelled run waits for a reader that has stalled
+
+
+def run(command: str, given: Given) -> int:
+    cancel = _cancelled_by_signals()
+    asks = not given.get("yes") and os.isatty(0) and os.isatty(2)
+    reporter = Reporter(command, Wanted(**_fields_of(Wanted, given), asks=asks))
+    try:
+        result = _result(command, given, reporter, cancel, asks=asks)
+    except KappwrapError as error:
+        result = Result.failed(command, error)
+    except Exception as error:
+        from kappwrap.operations.execute import internal
+
+        result = Result.failed(command, internal(error))
+    reporter.finish(result, _impatience(cancel))
+    return result.exit_code
+
+
+def work(_: str, given: Given) -> int:
+    cancel = _cancelled_by_signals()
+    from kappwrap.engines.factory import Factory
+    from kappwrap.operations.options import Options
+    from kappwrap.worker.server import Worker
+
+    if given.get("restricted") and "namespace" not in given:
+        raise click.UsageError("--restricted needs -n")
+    options = Options(
+        parallel=given.get("parallel", 8), restricted=given["namespace"] if given.get("restricted") else None
+    )
+    return Worker(
+        Factory(given.get("kubeconfig"), given.get("context")), options, given.get("namespace"), cancel
+    ).serve()
+
+
+def print_schema(_: str, given: Given) -> int:
+    from kappwrap.report.schemas import SCHEMAS
+
+    click.echo(json_line(SCHEMAS[given["what"]](), indent=2), nl=False)
+    return 0
+
+
+def print_completion(_: str, given: Given) -> int:
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(given["shell"])
+    assert completer
+    click.echo(
+        completer(click.get_current_context().find_root().command, {}, "kappwrap", "_KAPPWRAP_COMPLETE").source()
+    )
+    return 0
+
+
+def _result(command: str, given: Given, reporter: Reporter, cancel: CancelToken, *, asks: bool) -> Result:
+    reporter.check()
+    if "plan_out" in given:
+        check_writable(given["plan_out"])
+    invocation = invocation_of(given)
+    stack = stack_of(command, invocation, given)
+
+    from kappwrap.engines.factory import Factory
+    from kappwrap.operations.execute import execute
+    from kappwrap.operations.options import Options
+
+    own = {"restricted": given["namespace"] if given.get("restricted") else None, "invocation": invocation}
+    options = Options(**_fields_of(Options, given) | own, confirm=reporter.confirm if asks else None)
+    entries = () if command == "cleanup" else stack.entries
+    reporter.start(
+        [AppResult(name=each.app.name, cluster=each.cluster_name, needs=tuple(each.needs)) for each in entries]
+    )
+    return execute(
+        command, stack, options, Factory(given.get("kubeconfig"), invocation.get("context")), reporter.take, cancel
+    )
+
+
+def _fields_of(kind: Any, given: Given) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name in kind.__struct_fields__}
+
+
+def _cancelled_by_signals() -> CancelToken:
+    token = CancelToken()
+
+    def handle(number: int, _: object) -> None:
+        cancel_with(
+            token,
+            Cancelled(f"cancelled by {signal.Signals(number).name}", hint="run it again to finish", signum=number),
+        )
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handle)
+    return token
+
+
+def _impatience(cancel: CancelToken) -> Callable[[], bool]:
+    budget, end = Budget(cancel=cancel), time.monotonic() + _LAST_WORDS
+    return lambda: budget.reason is not None and time.monotonic() > end
