@@ -82,7 +82,10 @@ def _result(command: str, given: Given, reporter: Reporter, cancel: CancelToken,
     from kappwrap.operations.execute import execute
     from kappwrap.operations.options import Options
 
-    own = {"restricted": given["namespace"] if given.get("restricted") else None, "invocation": invocation}
+    own: dict[str, Any] = {
+        "restricted": given["namespace"] if given.get("restricted") else None,
+        "invocation": invocation,
+    }
     options = Options(**_fields_of(Options, given) | own, confirm=reporter.confirm if asks else None)
     entries = () if command == "cleanup" else stack.entries
     reporter.start(

@@ -92,7 +92,8 @@ class Access:
     @contextmanager
     def _shared(self, key: bytes, make: Callable[[], Connection]) -> Iterator[Connection]:
         with self._lock:
-            connection = self._open[key] = self._open.pop(key, None) or make()  # last in the dict is last used
+            connection = self._open.pop(key) if key in self._open else make()
+            self._open[key] = connection  # last in the dict is last used
             self._users[connection] += 1
         try:
             yield connection

@@ -93,12 +93,10 @@ class Api(Client):
         """Turn `live` into `wanted` with the verb that the account has, `update` or `patch`."""
         path = kind.path(live["metadata"].get("namespace", ""), live["metadata"]["name"])
         if verb == "update":
-            stored: Object = self.request("PUT", path, wanted, query=query)
-            return stored
+            return dict(self.request("PUT", path, wanted, query=query))
         steps: list[Any] = [{"op": "remove", "path": f"/{key}"} for key in live if key not in wanted]
         steps += [{"op": "add", "path": f"/{key}", "value": value} for key, value in wanted.items()]
-        stored = self.request("PATCH", path, steps, query=query, content_type="application/json-patch+json")
-        return stored
+        return dict(self.request("PATCH", path, steps, query=query, content_type="application/json-patch+json"))
 
     def list(
         self,

@@ -55,6 +55,7 @@ class Transport:
     ) -> Iterator[http.client.HTTPResponse]:
         connection = self._take(budget)
         patient = connection.sock
+        assert isinstance(patient, _PatientSocket)
         patient.budget, patient.silence = budget, silence
         response = None
         try:

@@ -55,7 +55,9 @@ class EngineDeployer:
             directives = [each.object for each in documents if engine.is_directive(each)]
             documents = [each for each in documents if not engine.is_directive(each)]
             sources = Sources(replace(self._app, transforms=()), ".", [], None, {}, {})
-            finished = sources.finish(documents, engine.namespace, engine.api.is_namespaced, engine.api.budget, bool)
+            finished = sources.finish(
+                documents, engine.namespace, engine.api.is_namespaced, engine.api.budget, lambda _: None
+            )
             work = self._work(engine, Wish(declared=by_ref(each.object for each in finished)), expects_objects=True)
             engine.check(work)
             (started_applying or bool)()

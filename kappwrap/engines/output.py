@@ -51,7 +51,8 @@ class CmdRunResultBuffer:
 
     def copy(self) -> CmdRunResult:
         with self._lock:
-            return CmdRunResult(*("".join(chunks)[-_KEPT:] for chunks in self._chunks.values()))
+            stdout, stderr = ("".join(chunks)[-_KEPT:] for chunks in self._chunks.values())
+        return CmdRunResult(stdout, stderr)
 
     def _write(self, name: Stream, text: str | bytes) -> None:
         with self._lock:

@@ -14,8 +14,19 @@ STATUS_GRACE = 2.0  # seconds for a controller to give a new custom resource its
 # Nothing in these groups becomes ready later, other than the kinds in RULES.
 _BUILT_IN = {"", "apps", "autoscaling", "batch", "policy"} | {
     f"{name}.k8s.io"
-    for name in ("admissionregistration", "certificates", "coordination", "discovery", "flowcontrol.apiserver")
-    + ("networking", "node", "rbac.authorization", "resource", "scheduling", "storage")
+    for name in (
+        "admissionregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    )
 }
 
 

@@ -131,7 +131,7 @@ class Estate:
         job = self._job
         raise Guarded(
             f"{job.app.name} runs on {engine.name}, not on {asked.name}; nothing was changed",
-            hint=f"move it with `kappwrap migrate -a {job.app.name} -n {job.namespace} --to {asked.name}`, or drop --engine",
+            hint=f"run `kappwrap migrate -a {job.app.name} -n {job.namespace} --to {asked.name}`, or drop --engine",
         )
 
     def _loaded(self, name: str) -> Engine:

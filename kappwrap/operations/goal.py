@@ -11,6 +11,7 @@ from kappwrap.manifest.normal import normalised
 from kappwrap.manifest.objects import Document, Object, Ref, by_ref, ref_of
 from kappwrap.manifest.placing import IsNamespaced, Placement, placed
 from kappwrap.operations.job import Job
+from kappwrap.sources.chart import Chart
 from kappwrap.sources.load import Sources
 from kappwrap.sources.template import Rendered, Renderer, hook_events
 from kappwrap.state.revision import Content
@@ -20,7 +21,7 @@ class Goal(Struct, frozen=True, kw_only=True):
     command: str
     source: str
     content: Content
-    sources: Sources | None = None  # given where the engine is to run the chart itself
+    chart: Chart | None = None  # given where the engine is to run it itself
     places: dict[Ref, str] = {}
     hooks: Sequence[Object] = ()  # tests aside
     tests: Sequence[Object] = ()
@@ -33,7 +34,7 @@ class Goal(Struct, frozen=True, kw_only=True):
 
 
 def renderer(job: Job, sources: Sources, namespace: str) -> Renderer | None:
-    return sources.chart and Renderer(sources.chart, sources.app.name, namespace, job.scratch(), job.budget)
+    return Renderer(sources.chart, sources.app.name, namespace, job.scratch(), job.budget) if sources.chart else None
 
 
 def render_offline(job: Job, sources: Sources, namespace: str) -> Rendered:
@@ -77,7 +78,7 @@ def goal_of(job: Job, rendered: Rendered, kind: type[Engine], is_namespaced: IsN
         command="deploy",
         source=sources.label,
         content=content,
-        sources=sources if kind.runs_charts and sources.chart else None,
+        chart=sources.chart if kind.runs_charts else None,
         places={ref_of(each.object): each.place for each in documents},
         hooks=hooks,
         tests=tests,

@@ -51,10 +51,8 @@ def _look(job: Job) -> Content:
 
 def _deployed(job: Job, estate: Estate) -> Content:
     revision = next((each for each in estate.store.revisions if each.command != "delete"), None)
-    if estate.current and not estate.current.is_applied:
-        job.warn(
-            f"the newest revision, {estate.current.number}, is a {estate.current.command} that is {estate.current.status}"
-        )
+    if (newest := estate.current) and not newest.is_applied:
+        job.warn(f"the newest revision, {newest.number}, is a {newest.command} that is {newest.status}")
     if estate.is_changed_outside:
         job.warn(
             f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap"

@@ -107,7 +107,7 @@ def verify(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Callable[[Object
         if reasons := list(found):
             raise StalePlan(
                 f"{path} is out of date, so nothing was changed:{listed(reasons)}",
-                hint="plan and review again. A chart that renders differently each time cannot be deployed from a plan file",
+                hint="plan and review again; a chart that renders differently each time cannot use a plan file",
             )
 
     def other_objects(now: Mapping[str, str], names: Iterable[str]) -> Iterator[str]:

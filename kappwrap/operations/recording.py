@@ -94,7 +94,7 @@ def _next(job: Job, estate: Estate, command: str, source: str) -> Revision:
         engine=estate.engine.name,
         retiring=retiring.name if retiring else None,
         engine_revision=estate.engine.next_number(),
-        stack=stack_name(job) if command == "deploy" else newest and newest.stack,
+        stack=stack_name(job) if command == "deploy" else newest.stack if newest else None,
         started_at=timestamp(),
         actor=actor(),
         source=source[:500],

@@ -30,7 +30,7 @@ def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
     work = Work(
         plan=plan,
         directives=goal.content.directives,
-        chart=goal.sources and goal.sources.chart,
+        chart=goal.chart,
         hooks=goal.hooks,
         restores=goal.restores,
         skip_hooks=job.app.skip_hooks,

@@ -131,7 +131,7 @@ def _child(trie: Trie, key: str) -> Trie:
 
 def _item(trie: Trie, item: Any) -> Trie:
     for key, inner in (trie or {}).items():
-        named = json.loads(key[2:]) if key[:2] in ("k:", "v:") else _GONE
+        named: Any = json.loads(key[2:]) if key[:2] in ("k:", "v:") else _GONE
         if named == item or (key[0] == "k" and all(dig(item, field) == value for field, value in named.items())):
             found: Trie = inner
             return found

@@ -32,8 +32,9 @@ def enforce(plan: Plan, app: App, *, expects_objects: bool) -> None:
             f"refused, and nothing was changed:{listed([why for why, _ in refusals])}", hint=f"if that is meant, {ways}"
         )
     if rejected := [(step.ref, step.change) for step in steps if step.change and step.change.error_class]:
+        causes = listed([f"{ref}: {each.message}" for ref, each in rejected])
         raise Rejected(
-            f"the cluster would reject it, so nothing was changed:{listed([f'{ref}: {each.message}' for ref, each in rejected])}",
+            f"the cluster would reject it, so nothing was changed:{causes}",
             hint=_HINTS.get(str(rejected[0][1].error_class), "correct the source and deploy again"),
         )
 
@@ -64,5 +65,5 @@ def _refusals(plan: Plan, app: App, expects_objects: bool) -> Iterator[tuple[str
             if not app.allow_replace:
                 yield f"{step.ref} would have to be replaced: {step.change.message}", "add --allow-replace"
     for ref, obj in {**plan.replaced, **plan.doomed}.items() if not app.allow_data_loss else ():
-        if loss := data_in(ref, obj):
-            yield f"{ref} would be deleted, and with it {loss}", "add --allow-data-loss"
+        if data := data_in(ref, obj):
+            yield f"{ref} would be deleted, and with it {data}", "add --allow-data-loss"

@@ -24,7 +24,10 @@ def granting(declared: Mapping[Ref, Object]) -> Iterator[tuple[Right, list[Right
         elif ref.kind in ("RoleBinding", "ClusterRoleBinding"):
             kind, name = str(dig(obj, "roleRef", "kind")), str(dig(obj, "roleRef", "name"))
             role = declared.get(Ref(RBAC, kind, ref.namespace if kind == "Role" else "", name))
-            yield Right(ref.namespace, RBAC, f"{kind.lower()}s", "bind", name), role and _held(role, ref.namespace)
+            yield (
+                Right(ref.namespace, RBAC, f"{kind.lower()}s", "bind", name),
+                _held(role, ref.namespace) if role else None,
+            )
 
 
 def rbac_objects(rights: Iterable[Right], account: str, home: str, app: str) -> list[Object]:
@@ -40,7 +43,9 @@ def rbac_objects(rights: Iterable[Right], account: str, home: str, app: str) -> 
         if not implied and not (right.name and right.resource and unnamed in wanted):
             verbs[right.namespace][right.group, right.resource, right.name].add(right.verb)
 
-    objects = [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": home}}]
+    objects: list[Object] = [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": home}}
+    ]
     for namespace in sorted(verbs, key=lambda each: (each != home, each)):
         role = "Role" if namespace else "ClusterRole"
         metadata = {"name": f"kappwrap-{app}" if namespace == home else f"kappwrap-{home}-{app}"}

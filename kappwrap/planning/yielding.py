@@ -45,7 +45,7 @@ def _left_to_others(declared: Object, live: Object, managers: Collection[str], i
         autoscaler = ("kube-controller-manager", "scale")
         if is_scaled or any((entry.get("manager"), entry.get("subresource")) == autoscaler for entry in entries(live)):
             yield _REPLICAS
-    elif dig(live, *_REPLICAS) != 1 and "." not in declared["apiVersion"]:
-        # To give the field up would reset the workload to one pod.
-        if dig(owners(live, managers)[0], "f:spec", "f:replicas") is not None:
-            yield _REPLICAS
+        return
+    is_ours = dig(owners(live, managers)[0], "f:spec", "f:replicas") is not None
+    if is_ours and dig(live, *_REPLICAS) != 1 and "." not in declared["apiVersion"]:
+        yield _REPLICAS  # to give the field up would reset the workload to one pod

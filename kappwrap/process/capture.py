@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kappwrap.errors import BadInput, ToolMissing
 from kappwrap.manifest.reader import MAX_BYTES
@@ -26,7 +27,7 @@ def capture(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin)
         given.seek(0)
-        streams = {"_in": given, "_out": out, "_err": err, "_tty_out": False}
+        streams: dict[str, Any] = {"_in": given, "_out": out, "_err": err, "_tty_out": False}
         try:
             running = sh.Command(argv[0])(
                 *argv[1:], **streams, _env=dict(env), _cwd=cwd, _bg=True, _bg_exc=False, _new_session=True

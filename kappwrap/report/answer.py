@@ -51,6 +51,10 @@ def seconds(app: AppResult) -> float:
     return sum(took for phase, took in app.phases.items() if phase not in ("hooks", "rollback"))
 
 
+def _revision(app: AppResult) -> str:
+    return f"revision {app.revision}" if app.revision else ""
+
+
 def _lines(result: Result, paint: Paint, dry_run: bool) -> Iterator[str]:
     apps, command = result.apps, result.command
     for check in (*result.checks, *(check for app in apps for check in app.checks)):
@@ -69,7 +73,7 @@ def _lines(result: Result, paint: Paint, dry_run: bool) -> Iterator[str]:
 
 
 def _details(app: AppResult, command: str, paint: Paint, *, is_alone: bool) -> Iterator[str]:
-    facts = ", ".join(filter(None, (app.engine, app.revision and f"revision {app.revision}")))
+    facts = ", ".join(filter(None, (app.engine, _revision(app))))
     heading = f"{paint(title(app), 'bold')} in {app.namespace} ({facts})"
     if command == "plan" and (app.changes or not (app.error or app.status == "skipped")):
         yield from lines.change_lines(app.changes, paint, diffs=True)
@@ -103,7 +107,7 @@ def _summary(apps: Sequence[AppResult], command: str, paint: Paint) -> Iterator[
         [
             f"{paint.mark(app.status)} {paint(title(app), 'bold')}",
             outcome(app, command),
-            " ".join(filter(None, (app.engine, app.revision and f"revision {app.revision}"))),
+            " ".join(filter(None, (app.engine, _revision(app)))),
             tally(app.changes, done=True) if app.status == "succeeded" and app.changes else "",
             readiness(app) if command not in ("delete", "cleanup") else "",
             paint(f"{seconds(app):.1f}s", "dim") if app.status != "skipped" else "",

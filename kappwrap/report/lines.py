@@ -22,7 +22,8 @@ def change_lines(changes: Sequence[Change], paint: Paint, *, diffs: bool, most: 
         regular.sort(key=lambda change: (not change.error_class, order.index(change.action)))
     for change in regular[:most]:
         said = f"rejected ({change.error_class}): {change.message}" if change.error_class else change.message
-        yield f"  {paint.mark(change.action)} {paint(named(change))}  {paint(said, 'red' if change.error_class else 'dim')}".rstrip()
+        note = paint(said, "red" if change.error_class else "dim")
+        yield f"  {paint.mark(change.action)} {paint(named(change))}  {note}".rstrip()
         taken = [field for field in change.fields if field.manager]
         yield from (paint(f"    takes {each.path} back from {each.manager}", "yellow") for each in taken[:_MOST_FIELDS])
         yield from diff_lines(change.diff if diffs else "", paint)

@@ -109,7 +109,8 @@ class LiveView:
             cells = max(5, min(30, self._console.width - width - 34))
             done = cells * health.ready // max(1, health.total)
             word = "gone" if command in ("delete", "cleanup") else "ready"
-            bar = f"{paint('━' * done, 'green')}{paint('─' * (cells - done), 'dim')} {health.ready}/{health.total} {word}  "
+            bar = paint("━" * done, "green") + paint("─" * (cells - done), "dim")
+            bar += f" {health.ready}/{health.total} {word}  "
         return f"{spinner} {name}  {bar}{app.phase or ''} {paint(f'{self._progress.elapsed:.0f}s', 'dim')}"
 
     def _details(self, app: AppProgress, room: int, is_alone: bool) -> Iterator[str]:

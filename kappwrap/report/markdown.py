@@ -1,12 +1,13 @@
 """A result for a pull request comment or a job summary."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 
 from kappwrap.report.answer import outcome, readiness
 from kappwrap.report.lines import fields_text, where
 from kappwrap.report.text import MARKS, named, tally, title, visible
-from kappwrap.results import AppResult, Result
+from kappwrap.results import AppResult, Change, Drift, Result
 
 LIMIT = 60_000  # bytes; a GitHub comment holds 65,536 characters
 _LONGEST_BLOCK = 6000
@@ -72,9 +73,8 @@ def _changes(app: AppResult) -> Iterator[str]:
 
 
 def _diffs(app: AppResult) -> Iterator[str]:
-    import html
-
-    for each in (*app.drift, *sorted(app.changes, key=lambda each: each.action == "add")):
+    ordered: list[Drift | Change] = [*app.drift, *sorted(app.changes, key=lambda each: each.action == "add")]
+    for each in ordered:
         if each.diff:
             summary = html.escape(visible(named(each))).replace("\n", " ").replace("@", "&#64;")
             yield f"\n<details><summary><code>{summary}</code></summary>\n{_fenced([each.diff], 'diff')}\n</details>\n"

@@ -35,7 +35,7 @@ class Sources(Struct, frozen=True):
     @property
     def label(self) -> str:
         app = self.app
-        named = [*app.files, *filter(None, [app.kustomize, self.chart and f"chart {self.chart.label}"])]
+        named = [*app.files, *filter(None, [app.kustomize, f"chart {self.chart.label}" if self.chart else None])]
         return ", ".join(named) or "inline manifests"
 
     def finish(

@@ -56,7 +56,7 @@ class Lock:
             elif now() >= give_up:
                 raise Locked(
                     f"{self._app} is locked by {_holder(lease)}",
-                    hint=f"wait for it, or raise --lock-timeout; if it died, a run that waits {self._seconds:g}s takes over",
+                    hint=f"raise --lock-timeout; if the holder died, a run that waits {self._seconds:g}s takes over",
                 )
             else:
                 if told != run:

@@ -147,7 +147,7 @@ class Commands(Struct, frozen=True):
         return self._major > 3 or not (any(is_custom) or any(map(is_contested, plan.steps)))
 
     def _as_found(self, plan: Plan) -> Iterator[Object]:
-        """A base for Helm 3's merge, which removes just the fields and objects that the base has and the new one lacks."""
+        """A base for Helm 3's merge, which removes what the base has and the new manifest lacks."""
         for step in plan.steps:
             if step.live and step.action != "replace":
                 yield owned(step.live, step.managers) if step.change else step.desired
@@ -196,7 +196,7 @@ def check_size(work: Work) -> None:
         weights = sorted(((len(packed(text)), name) for name, text in texts.items()), reverse=True)
         largest = ", ".join(f"{name} ({weight // 1000} kB)" for weight, name in weights[:3])
         raise BadInput(
-            f"Helm's record would take {size // 1000} kB, and a Secret holds {LIMIT // 1000}; the largest are {largest}",
+            f"Helm's record would take {size // 1000} kB of the {LIMIT // 1000} allowed; the largest are {largest}",
             hint="split the app, list spare files in .helmignore, or use --engine kapp or kubectl; nothing was changed",
         )
 

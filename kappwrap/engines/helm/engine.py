@@ -91,7 +91,7 @@ class HelmEngine(Engine):
         is_ours = numbers[stuck.status] == claimed if stuck.status in numbers else stuck.is_ours
         if not (is_ours or recover):
             raise Locked(
-                f"revision {stuck.number} of the Helm release {self.app} is {stuck.status}: another tool may still be at work",
+                f"the Helm release {self.app} is {stuck.status}, and another tool may still be at work on it",
                 hint="wait for it; if you are sure that it has died, add --recover",
             )
         # This touches no workload, and cures every unfinished state, which `helm rollback` does not.

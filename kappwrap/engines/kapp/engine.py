@@ -37,6 +37,12 @@ from kappwrap.state.revision import Content
 
 _LONGEST_ARGUMENT = 100_000
 _UNPLANNABLE = ("versioned", "exists", "noop", "nonce")  # these make kapp write something other than the source
+_ALLOWED = """
+    allow-all-ns allow-check allow-cluster allow-ns app-changes-max-to-keep apply-check-interval apply-concurrency
+    apply-timeout diff-anchored diff-changes diff-context diff-line-numbers diff-summary exit-early-on-apply-error
+    existing-non-labeled-resources-check-concurrency kube-api-burst kube-api-qps wait-check-interval wait-concurrency
+    wait-resource-timeout wait-timeout
+"""
 _FLAGS = (
     "--yes",
     "--tty",
@@ -57,10 +63,7 @@ class KappEngine(Engine):
     name = "kapp"
     standing_verbs = "get list"
     write_verb = "update"
-    allowed_options = frozenset(
-        f"--{name}"
-        for name in ["allow-all-ns", "allow-check", "allow-cluster", "allow-ns", "app-changes-max-to-keep", "apply-check-interval", "apply-concurrency", "apply-timeout", "diff-anchored", "diff-changes", "diff-context", "diff-line-numbers", "diff-summary", "exit-early-on-apply-error", "existing-non-labeled-resources-check-concurrency", "kube-api-burst", "kube-api-qps", "wait-check-interval", "wait-concurrency", "wait-resource-timeout", "wait-timeout"]
-    )
+    allowed_options = frozenset(f"--{name}" for name in _ALLOWED.split())
     _found: KappRecord | None = None
     continued = staticmethod(marks.with_legacy_labels)
 
@@ -75,7 +78,7 @@ class KappEngine(Engine):
         )
 
     def owns(self, live: Object) -> bool:
-        meta = self._found and self._found.meta
+        meta = self._found.meta if self._found else None
         return (
             meta is not None and labels_of(live).get(meta.label_key) == meta.label_value and marks.is_made_by_kapp(live)
         )

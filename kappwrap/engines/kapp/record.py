@@ -48,11 +48,9 @@ def record_names(app: str) -> list[str]:
 
 
 def find(api: Api, namespace: str, app: str, *, may_list: bool) -> KappRecord | None:
-    if may_list:
-        named = {obj["metadata"]["name"]: obj for obj in api.list(CONFIG_MAPS, namespace, labels=IS_APP).items}
-        found = map(named.get, record_names(app))
-    else:
-        found = map(lambda name: api.get(CONFIG_MAPS, namespace, name), record_names(app))
+    listed = api.list(CONFIG_MAPS, namespace, labels=IS_APP).items if may_list else []
+    named = {obj["metadata"]["name"]: obj for obj in listed}
+    found = (named.get(name) if may_list else api.get(CONFIG_MAPS, namespace, name) for name in record_names(app))
     return next((parse(obj) for obj in found if obj and IS_APP in labels_of(obj)), None)
 
 

@@ -48,7 +48,7 @@ def decode(record: Object) -> set[Ref]:
     except (KeyError, ValueError, zlib.error, msgspec.DecodeError):
         raise BadInput(
             f"the inventory {ref} is damaged, so nothing was changed",
-            hint=f"run `kubectl -n {ref.namespace} delete configmap {ref.name}`; the app's revisions list its objects too",
+            hint=f"run `kubectl -n {ref.namespace} delete configmap {ref.name}`; the revisions list the objects too",
         ) from None
     return {
         Ref(kind.partition(".")[2], kind.partition(".")[0], namespace, name)
