@@ -1,0 +1,2 @@
+image: redis:7.4-alpine
+password: ""
