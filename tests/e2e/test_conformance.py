@@ -79,7 +79,7 @@ items:
     equals: =
     on: on
     quoted: ["y", "1e3", "08"]
-    numbers: [0644, 1e3, 1.0, 9007199254740993, 1.5]
+    numbers: [0644, 1e3, 1.0, 20240101123456, 1.5]
     date: 2024-01-02
     text: "<no value> {{{{ .Values }}}} é 🚀 \\u2028"
     block: |

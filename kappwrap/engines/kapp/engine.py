@@ -146,6 +146,8 @@ class KappEngine(Engine):
                         f"{step.ref} is annotated {key}, whose effect no plan can show",
                         hint="remove the annotation; `configFiles` rolls workloads when their configuration changes",
                     )
+            if step.change and (number := next(_rounded(step.desired), None)):
+                raise BadInput(f"{step.ref} holds {number}, which kapp would round", hint="use another engine")
             if step.ref == Ref("", "ConfigMap", self.namespace, self._name):
                 raise BadInput(f"{step.ref} has the name of kapp's own record", hint="rename it, or use another engine")
 
@@ -221,6 +223,15 @@ class KappEngine(Engine):
                 return [obj for each in namespaces for obj in listed(kind, each)]
 
         return by_ref(obj for found in parallel_map(listed, kinds) for obj in found if self.owns(obj))
+
+
+def _rounded(value: object) -> Iterator[int]:
+    """kapp reads every number as a float."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _rounded(item)
+    elif isinstance(value, int) and float(value) != value:
+        yield value
 
 
 def _has_own_order(obj: Object) -> bool:
