@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import socket
 import tempfile
 from contextlib import contextmanager, suppress
@@ -42,6 +43,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Under nohup every child would inherit the ignoring. A handler, unlike that, is reset when a child starts.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+from devkit.commands import chaos
 
 from tests.support import chart, configmap, deployment, job, service_account, tool, wait_until
 from tests.support.checks import data_of, grant, hook, image_of, names, statuses
@@ -178,3 +179,8 @@ def test_the_revisions_say_who_when_and_why(app):
     [revision] = app.run("history").app["history"]
     assert revision["actor"].startswith("release-bot@") and revision["description"] == "first light"
     assert revision["startedAt"] <= revision["finishedAt"] and "manifest-" in revision["source"]
+
+
+@pytest.mark.slow
+def test_a_few_rounds_of_chaos(engine):
+    assert chaos.run(engine.id, 4, "ci") == 0

@@ -1,0 +1,1 @@
+"""The benchmark: a workload, the contenders, and what is measured."""
