@@ -68,9 +68,4 @@ def stack_of(command: str, invocation: Given, given: Given) -> Stack:
     try:
         return Stack.of(app_from({**flags, "name": apps[0] if apps else command}))
     except BadSetting as error:
-        raise BadInput(f"{_flag(str(error.path[0]))}: {error.problem}", hint=error.hint) from None
-
-
-def _flag(key: str) -> str:
-    irregular = {"name": "-a", "files": "-f", "rawOptions": "--raw-option"}
-    return irregular.get(key) or "--" + "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in key)
+        raise error.as_flag() from None

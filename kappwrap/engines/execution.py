@@ -12,6 +12,7 @@ from kappwrap.planning.planner import SHARED
 def apply(owner: Owner, work: Work) -> None:
     engine, plan = owner.engine, work.plan
     owner.hand_over(plan)
+    owner.claim_stranded(plan)
     _kubectl(owner).apply([step.desired for step in plan.shared if step.change], SHARED.managers[0])
     if plan.replaced:
         _kubectl(owner).delete(plan.replaced)

@@ -1,13 +1,14 @@
 """Whose an object is, and passing it on without touching what it runs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from kappwrap.engines.base import Engine
 from kappwrap.engines.registry import ENGINES, RESERVED, claim_on, unmarked
 from kappwrap.manifest.objects import Object, Ref, annotations_of, put, uid_of, with_metadata
-from kappwrap.planning.fields import is_of, union
+from kappwrap.planning.fields import Trie, is_of, stranded, union
 from kappwrap.planning.model import Objects, Plan, Style
 from kappwrap.planning.planner import DEPLOYERS
 from kappwrap.process.threads import parallel_map
@@ -77,18 +78,26 @@ class Owner(Struct, frozen=True):
 
         parallel_map(edit, [*plan.spared, *plan.taken])
 
+    def claim_stranded(self, plan: Plan) -> None:
+        """A server-side apply removes only fields that its manager owns."""
+        api, style = self.engine.api, self.engine.style
+        for step in plan.changed:
+            fields, kind = stranded(step.live, step.desired), api.kind_of(step.desired)
+            if fields and kind and step.live and style.server_side():
+                api.edit(kind, step.live, partial(_inheriting, style=style, others=(), more=fields), verb=style.verb)
 
-def _inheriting(live: Object, style: Style) -> Object:
+
+def _inheriting(live: Object, style: Style, others: Sequence[str] = DEPLOYERS, more: Trie = None) -> Object:
     """Gives the engine the fields of those who deployed the object before it."""
     entries = live["metadata"].get("managedFields") or []
-    earlier = [entry for entry in entries if is_of(entry, (*style.managers, *DEPLOYERS))]
+    earlier = [entry for entry in entries if is_of(entry, (*style.managers, *others))]
     if not earlier:
         return live
     heir = {
         **earlier[-1],
         "manager": style.managers[0],
         "operation": "Apply" if style.server_side() else "Update",
-        "fieldsV1": union(entry.get("fieldsV1") for entry in earlier),
+        "fieldsV1": union([more, *(entry.get("fieldsV1") for entry in earlier)]),
     }
     inherited: Object = put(
         live, ("metadata", "managedFields"), [heir, *(each for each in entries if each not in earlier)]

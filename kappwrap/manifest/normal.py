@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from kappwrap.errors import BadInput
-from kappwrap.manifest.objects import Document, Object, is_secret
+from kappwrap.manifest.objects import Document, Object, annotations_of, is_secret, without_metadata
 
 _SERVER_SET = frozenset(
     {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
@@ -17,9 +17,9 @@ _UNFIT_IN_A_NAME = re.compile(r"[/%\x00-\x1f]|^\.\.?$")
 
 def declarable(obj: Object) -> Object:
     """The object without its status and the metadata that the server writes."""
+    if _LAST_APPLIED in annotations_of(obj):  # a copy of the whole object, Secret values included
+        obj = without_metadata(obj, lambda key, _: key == _LAST_APPLIED)
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET and value}
-    if _LAST_APPLIED in metadata.get("annotations", ()):  # a copy of the whole object, Secret values included
-        metadata["annotations"] = {key: text for key, text in metadata["annotations"].items() if key != _LAST_APPLIED}
     head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
     return head | {key: value for key, value in obj.items() if key not in head and key != "status"}
 

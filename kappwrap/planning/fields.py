@@ -52,6 +52,15 @@ def owned(live: Object, managers: Collection[str]) -> Object:
     }
 
 
+def stranded(live: Object | None, desired: Object) -> Trie:
+    """The server's default for a rolling update, which nobody owns, and which it refuses beside another strategy."""
+    for key in ("strategy", "updateStrategy"):
+        rolling, wanted = dig(live, "spec", key, "rollingUpdate"), dig(desired, "spec", key, "type")
+        if desired["apiVersion"] == "apps/v1" and rolling and wanted not in (None, "RollingUpdate"):
+            return {"f:spec": {f"f:{key}": {"f:rollingUpdate": {".": {}, **{f"f:{name}": {} for name in rolling}}}}}
+    return None
+
+
 def differences(before: Any, after: Any, writers: Sequence[tuple[str, Trie]], path: str = "") -> Iterator[Field]:
     """Each field that differs, with the one of `writers` that holds it."""
     if before == after:

@@ -14,7 +14,7 @@ from kappwrap.manifest.normal import declarable
 from kappwrap.manifest.objects import Object, dig
 from kappwrap.manifest.writer import json_text
 from kappwrap.planning.diffs import diff_text
-from kappwrap.planning.fields import differences, entries, is_of, merged
+from kappwrap.planning.fields import differences, entries, is_of, merged, stranded
 from kappwrap.planning.likeness import covers
 from kappwrap.planning.model import Ownership, Step, Style
 from kappwrap.results import Action, Change, ErrorClass, Field
@@ -88,7 +88,11 @@ class Predictor(Struct, frozen=True):
     def _applies_as_is(self, live: Object, step: Step) -> bool:
         """An apply would not yet remove the fields that the engine is about to take over from another manager."""
         mine = {(each["manager"], each["operation"]) for each in entries(live) if is_of(each, step.managers)}
-        return self.style.server_side() and mine <= {(self.style.managers[0], "Apply")}
+        return (
+            self.style.server_side()
+            and not stranded(live, step.desired)
+            and mine <= {(self.style.managers[0], "Apply")}
+        )
 
     def _compared(self, step: Step, after: Object) -> Step:
         if step.live is None:

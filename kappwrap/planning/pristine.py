@@ -138,6 +138,8 @@ def pristine(live: Object) -> Object:
     }
     if "." in obj["apiVersion"] or obj["kind"] not in _SPECS or "spec" not in obj:
         return obj
+    if obj["kind"] == "Job" and labels_of(obj) == dig(obj, "spec", "template", "metadata", "labels"):
+        obj["metadata"].pop("labels")  # the server's copy, for a Job that was given none
     obj["spec"] = _less(obj["spec"], _SPECS[obj["kind"]])
     path = (*(pod_template_path(obj) or ()), "spec")
     return put(obj, path, _pod_spec(dig(obj, *path))) if dig(obj, *path, "containers") else _service(obj)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from kappwrap.manifest.objects import Object, Ref, dig, put
+from kappwrap.manifest.objects import Object, Ref, dig
 from kappwrap.manifest.paths import Path, copied, parse_path
 from kappwrap.planning.fields import entries, owners
 from kappwrap.planning.model import Objects
@@ -22,11 +22,6 @@ def yielded(declared: Objects, live: Objects, rules: Sequence[Ignore], managers:
         is_scaled = (ref.kind, ref.namespace, ref.name) in scaled
         for path in (*_ignored(ref, rules), *_left_to_others(declared[ref], live[ref], managers, is_scaled)):
             result[ref] = copied(result[ref], live[ref], path)
-        # The server keeps its own default for this, and then refuses it beside Recreate.
-        if dig(result[ref], "spec", "strategy") == {"type": "Recreate"} and dig(
-            live[ref], "spec", "strategy", "rollingUpdate"
-        ):
-            result[ref] = put(result[ref], ("spec", "strategy", "rollingUpdate"), None)
     return result
 
 

@@ -30,7 +30,7 @@ def _blocks(result: Result) -> Iterator[str]:
     verdict = "❌ failed" if result.error else "⚠️ found differences" if result.exit_code else "✅ succeeded"
     yield f"### kappwrap {result.command} {verdict}\n"
     if result.error and not any(app.error for app in result.apps):
-        yield _fenced([result.error.message, result.error.hint])
+        yield _fenced([f"{result.error.code}: {result.error.message}", result.error.hint])
     apps = sorted(result.apps, key=lambda app: app.error is None)
     if apps:
         rows = (

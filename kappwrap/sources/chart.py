@@ -24,7 +24,7 @@ from kappwrap.spec.files import check_size
 from kappwrap.spec.relative import assignments
 
 LOOPBACK_REGISTRY = re.compile(r"oci://(?:127\.0\.0\.1|localhost)[:/]")  # spoken to without TLS, as Docker does
-_LOOKUP = re.compile(rb"\blookup\s+[\"$.(]")
+_LOOKUP = re.compile(rb"\{\{(?:[^{}]|\{(?!\{)|\}(?!\}))*?\blookup\b")
 _CRD_FILE = re.compile(r"(?:charts/[^/]+/)*crds/.*\.(?:ya?ml|json)")
 
 

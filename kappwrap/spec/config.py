@@ -118,7 +118,7 @@ def _app(name: str, layers: Sequence[Layer], folder: str) -> App:
     except BadSetting as error:
         place = origin.get(error.path[0], ("apps", name))
         if place is None:
-            raise BadInput(f"{name}: {error.message}", hint=error.hint) from None
+            raise error.as_flag() from None
         raise error.under(*place) from None
 
 

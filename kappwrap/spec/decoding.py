@@ -1,5 +1,6 @@
 """Plain data to typed settings, with errors that say which key is wrong and what was probably meant."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,15 @@ from kappwrap.errors import BadInput
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
 
-_JSON_WORDS = {"`array`": "a list", "`object`": "a mapping", "`str`": "text", "`int`": "a number", "`null`": "nothing"}
+_JSON_WORDS = {
+    "array": "a list",
+    "object": "a mapping",
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "null": "nothing",
+}
 
 
 class BadSetting(BadInput):
@@ -21,6 +30,12 @@ class BadSetting(BadInput):
         where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
         super().__init__(f"{where}: {problem}" if where else problem, hint=hint)
         self.path, self.problem = path, problem
+
+    def as_flag(self) -> BadInput:
+        key = str(self.path[0])
+        irregular = {"name": "-a", "files": "-f", "rawOptions": "--raw-option"}
+        flag = irregular.get(key) or "--" + re.sub("[A-Z]", r"-\g<0>", key).lower()
+        return BadInput(f"{flag}: {self.problem}", hint=self.hint)
 
     def under(self, *path: str | int) -> "BadSetting":
         return BadSetting((*path, *self.path), self.problem, hint=self.hint)
@@ -33,8 +48,7 @@ def convert(data: Any, into: type[T], path: KeyPath = ()) -> T:
         # msgspec's own message leaves mapping keys out of the path.
         _find_fault(data, inspect.type_info(into), path)
         problem, _, inner = str(error).partition(" - at `$")
-        for word, plain in _JSON_WORDS.items():
-            problem = problem.replace(word, plain)
+        problem = re.sub(r"`([a-z |]+)`", lambda match: _in_words(match[1]), problem)
         key = inner.strip(".`").replace("[", ".").split(".")[0]
         hint = "put text that looks like a number or a truth value in quotes" if "Expected text" in problem else ""
         raise BadSetting(
@@ -49,6 +63,10 @@ def nearest(word: str, known: Iterable[str]) -> str:
     by_lower = {each.lower(): each for each in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f"did you mean {by_lower[close[0]]}?" if close else f"choose from: {', '.join(sorted(by_lower.values()))}"
+
+
+def _in_words(types: str) -> str:
+    return " or ".join(_JSON_WORDS.get(name, name) for name in types.removesuffix(" | null").split(" | "))
 
 
 def _find_fault(data: Any, info: inspect.Type, path: KeyPath) -> None:

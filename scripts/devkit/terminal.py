@@ -18,7 +18,9 @@ class Terminal:
         fcntl.ioctl(far, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
         env = {name: str(value) for name, value in env.items() if name not in ("COLUMNS", "LINES")}
         argv = [sys.executable, "-m", "kappwrap", *map(str, args)]
-        self.process = subprocess.Popen(argv, env=env | {"TERM": "xterm-256color"}, cwd=cwd, stdin=far, stdout=far, stderr=far)
+        self.process = subprocess.Popen(
+            argv, env=env | {"TERM": "xterm-256color"}, cwd=cwd, stdin=far, stdout=far, stderr=far
+        )
         os.close(far)
         self._seen = b""
 

@@ -32,7 +32,9 @@ def ambient(cluster, kw):
     """Every setting that beats an explicit kubeconfig, each naming another identity or store."""
     (kw.home / ".kube").mkdir()
     preference = {"command": "apply", "options": [{"name": "dry-run", "default": "client"}]}
-    (kw.home / ".kube/kuberc").write_text(json.dumps({"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference", "defaults": [preference]}))
+    (kw.home / ".kube/kuberc").write_text(
+        json.dumps({"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference", "defaults": [preference]})
+    )
     return {
         "HELM_KUBETOKEN": "not-a-token",
         "HELM_KUBEASUSER": "nobody",
@@ -95,7 +97,9 @@ def test_a_kubeconfig_secret_is_not_trusted(user, code, kw, cluster, ns, tmp_pat
 def test_a_credential_plugin_gets_the_callers_environment(app, cluster, ns, tmp_path, account):
     answer = '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "%s"}}'
     plugin = script(tmp_path / "login", f"printf '{answer}' \"$CLOUD_TOKEN\"")
-    user = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": str(plugin), "interactiveMode": "Never"}}
+    user = {
+        "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": str(plugin), "interactiveMode": "Never"}
+    }
     (tmp_path / "config").write_text(cluster.kubeconfig_text(**user))
     mark = cluster.audit.mark()
 
@@ -112,7 +116,9 @@ def test_in_cluster_credentials(app, cluster, ns, account, pod_credentials):
 
 def test_the_context_gives_the_namespace_and_files_are_merged(kw, cluster, ns, tmp_path):
     whole = kubeconfig_of(cluster, namespace=ns, token=cluster.token("caller"))
-    (tmp_path / "ca.crt").write_bytes(base64.b64decode(whole["clusters"][0]["cluster"].pop("certificate-authority-data")))
+    (tmp_path / "ca.crt").write_bytes(
+        base64.b64decode(whole["clusters"][0]["cluster"].pop("certificate-authority-data"))
+    )
     whole["clusters"][0]["cluster"]["certificate-authority"] = "ca.crt"
     (tmp_path / "a").write_text(json.dumps({"current-context": "absent", "users": whole.pop("users")}))
     (tmp_path / "b").write_text(json.dumps(whole))
@@ -120,7 +126,9 @@ def test_the_context_gives_the_namespace_and_files_are_merged(kw, cluster, ns, t
     grant(cluster, service_account("deployer", ns))
 
     assert whole["current-context"] in kw("list", "-o", "json", env=env, expect=2).error["hint"]
-    said = kw("doctor", "--context", whole["current-context"], "--service-account", "deployer", env=env, expect=0).stdout
+    said = kw(
+        "doctor", "--context", whole["current-context"], "--service-account", "deployer", env=env, expect=0
+    ).stdout
     assert f"system:serviceaccount:{ns}:deployer" in said
 
 
@@ -131,7 +139,12 @@ def test_roles_in_two_namespaces_and_then_one_kind_revoked(app, cluster, ns, new
     app.deploy([configmap(), service("web", namespace=other)], *scoped)
     assert names(cluster, other) == set()
 
-    grant(cluster, service_account("deployer", ns, [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}], also_in=[other])[3:])
+    grant(
+        cluster,
+        service_account(
+            "deployer", ns, [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}], also_in=[other]
+        )[3:],
+    )
     for refused in (app.deploy([configmap()], *scoped, expect=4), app.delete(*scoped, expect=4)):
         assert all(word in refused.error["message"] for word in ("get", "services", other))
     assert names(cluster, other, "Service") == {"web"}
@@ -178,5 +191,7 @@ def test_doctor_says_what_is_missing_and_how_to_get_it(kw, ns):
     checks = {check["name"]: check for check in kw("doctor", "-n", ns, "-o", "json", expect=0).result["checks"]}
     assert checks["identity"]["message"] == "caller" and "1.34" in checks["cluster"]["message"]
 
-    without = kw("doctor", "--engine", "kapp", "-o", "json", env={"KAPPWRAP_KAPP": None, "PATH": str(kw.home)}, expect=2)
+    without = kw(
+        "doctor", "--engine", "kapp", "-o", "json", env={"KAPPWRAP_KAPP": None, "PATH": str(kw.home)}, expect=2
+    )
     assert without.error["code"] == "tool_missing" and "carvel.dev" in without.error["hint"]

@@ -133,7 +133,9 @@ def test_the_bare_engine_still_works_on_it(app, cluster, ns, tmp_path):
         major = int(app.engine.id[-1])
         [release] = json.loads(cluster.helm("list", "-n", ns, "-o", "json", major=major).stdout)
         assert (release["name"], release["status"], release["chart"]) == ("demo", "deployed", "sample-0.1.0")
-        assert json.loads(cluster.helm("get", "values", "demo", "-n", ns, "-o", "json", major=major).stdout) == {"key": "b"}
+        assert json.loads(cluster.helm("get", "values", "demo", "-n", ns, "-o", "json", major=major).stdout) == {
+            "key": "b"
+        }
         cluster.helm("uninstall", "demo", "-n", ns, major=major)
     elif app.engine.name == "kapp":
         assert "settings" in cluster.kapp("inspect", "-a", "demo.app", "-n", ns).stdout

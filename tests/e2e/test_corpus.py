@@ -12,11 +12,22 @@ NO_WEBHOOK = ["--set", "controller.admissionWebhooks.enabled=false,controller.se
 
 def source_of(name, corpus, ns):
     return {
-        "podinfo": ["--chart", corpus / "podinfo/charts/podinfo", "--values", corpus / "podinfo/charts/podinfo/values-prod.yaml"],
+        "podinfo": [
+            "--chart",
+            corpus / "podinfo/charts/podinfo",
+            "--values",
+            corpus / "podinfo/charts/podinfo/values-prod.yaml",
+        ],
         "podinfo-kustomized": ["-k", corpus / "podinfo/kustomize"],
         "microservices": ["-f", corpus / "microservices-demo/release/kubernetes-manifests.yaml"],
         # Its cluster-wide objects get names of this test's own.
-        "ingress": ["--chart", corpus / "ingress-nginx/charts/ingress-nginx", *NO_WEBHOOK, "--set", f"fullnameOverride={ns},controller.ingressClassResource.name={ns}"],
+        "ingress": [
+            "--chart",
+            corpus / "ingress-nginx/charts/ingress-nginx",
+            *NO_WEBHOOK,
+            "--set",
+            f"fullnameOverride={ns},controller.ingressClassResource.name={ns}",
+        ],
     }[name]
 
 
@@ -58,7 +69,9 @@ def test_kube_prometheus(app, own_cluster, corpus):
 
 
 def test_a_crashing_podinfo_fails(app, corpus):
-    [blocker] = app.deploy(corpus / "podinfo/charts/podinfo", "--set", "image.tag=crash", "--fail-after", "1s", expect=1).app["blockers"]
+    [blocker] = app.deploy(
+        corpus / "podinfo/charts/podinfo", "--set", "image.tag=crash", "--fail-after", "1s", expect=1
+    ).app["blockers"]
     assert (blocker["reason"], blocker["container"]) == ("CrashLoopBackOff", "podinfo")
 
 

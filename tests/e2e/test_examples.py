@@ -41,9 +41,20 @@ def test_the_indexed_jobs_shards_cover_the_fleet(kw, cluster, own_cluster, ns, t
         cluster.api.create(secret(f"{name}-kubeconfig", {"value": target.caller_kubeconfig.read_text()}), ns)
     own_cluster.kubectl("create", "namespace", ns)
     (tmp_path / "kappwrap.yaml").write_text(objects["ConfigMap"]["data"]["kappwrap.yaml"])
-    command = shlex.join(objects["Job"]["spec"]["template"]["spec"]["containers"][0]["command"][1:]).replace("/fleet/", "")
+    command = shlex.join(objects["Job"]["spec"]["template"]["spec"]["containers"][0]["command"][1:]).replace(
+        "/fleet/", ""
+    )
 
-    shards = [kw(*shlex.split(command.replace("$(JOB_COMPLETION_INDEX)", index)), "-o", "json", env=pod_credentials("fleet", ns), expect=0) for index in "01"]
+    shards = [
+        kw(
+            *shlex.split(command.replace("$(JOB_COMPLETION_INDEX)", index)),
+            "-o",
+            "json",
+            env=pod_credentials("fleet", ns),
+            expect=0,
+        )
+        for index in "01"
+    ]
 
     assert sorted(shard.app["cluster"] for shard in shards) == ["asia", "eu"]
     assert "banner" in names(cluster, ns) & names(own_cluster, ns)
@@ -52,7 +63,9 @@ def test_the_indexed_jobs_shards_cover_the_fleet(kw, cluster, own_cluster, ns, t
 def test_the_controller(kw, cluster, ns, tmp_path):
     (tmp_path / "one.yaml").write_text(manifest(configmap()))
     env = os.environ | kw.env | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
-    done = subprocess.run([sys.executable, CONFIGS / "controller.py", tmp_path, ns, "--once"], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, CONFIGS / "controller.py", tmp_path, ns, "--once"], env=env, capture_output=True, text=True
+    )
     assert (done.stdout, names(cluster, ns)) == ("one deploy ok\n", {"settings"})
 
 
@@ -72,7 +85,12 @@ def test_an_installed_copy_does_the_main_job(route, kw, cluster, ns, tmp_path):
     if route == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT)
     run(sys.executable, "-m", "venv", "venv")
-    run("venv/bin/pip", "install", "--quiet", next(tmp_path.glob("dist/*.whl")) if route == "wheel" else f"git+{ROOT.as_uri()}")
+    run(
+        "venv/bin/pip",
+        "install",
+        "--quiet",
+        next(tmp_path.glob("dist/*.whl")) if route == "wheel" else f"git+{ROOT.as_uri()}",
+    )
     flags, env = ("-a", "guestbook", "-n", ns, "--report", "report.html"), os.environ | kw.env
 
     run("venv/bin/kappwrap", "deploy", *flags, "-f", CONFIGS / "guestbook", env=env)
@@ -91,10 +109,17 @@ def test_what_format_1_stored_still_opens(kw, cluster, delete_later):
     flags = ("-a", "shop", "-n", "stored-v1", "-o", "json")
 
     history = kw("history", *flags, expect=0).app["history"]
-    assert [(each["revision"], each["status"], each["description"]) for each in history] == [(2, "deployed", "second"), (1, "superseded", "first")]
+    assert [(each["revision"], each["status"], each["description"]) for each in history] == [
+        (2, "deployed", "second"),
+        (1, "superseded", "first"),
+    ]
     assert kw("get", "values", *flags, "--revision", "1", expect=0).app["values"] == {"name": "one"}
     stale = kw("deploy", "--plan", "plan.json", "-o", "json", cwd=STORED, expect=6).error
     assert "the server was" in stale["message"]
     kw("rollback", *flags, expect=0)
     assert names(cluster, "stored-v1") == {"one"} and data_of(cluster, "stored-v1", "one") == {"key": "value"}
-    assert [entry.key for entry in load_config(str(STORED / "kappwrap.yaml"), {}).entries] == [("eu", "db"), ("us", "db"), ("eu", "web")]
+    assert [entry.key for entry in load_config(str(STORED / "kappwrap.yaml"), {}).entries] == [
+        ("eu", "db"),
+        ("us", "db"),
+        ("eu", "web"),
+    ]

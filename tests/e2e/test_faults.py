@@ -25,13 +25,22 @@ def test_passing_faults_are_retried(status, app, cluster, ns, tmp_path):
     with faulty(cluster, tmp_path, once_for_each_write) as kubeconfig:
         app.deploy([configmap()], "--kubeconfig", kubeconfig)
 
-    assert names(cluster, ns) == {"settings"} and max(count for (method, _), count in seen.items() if method != "GET") > 1
+    assert (
+        names(cluster, ns) == {"settings"} and max(count for (method, _), count in seen.items() if method != "GET") > 1
+    )
 
 
 def test_a_permanent_fault_is_not_retried(kw, cluster, ns, tmp_path):
     seen = []
-    with faulty(cluster, tmp_path, lambda request: (seen.append(1) or 422) if "leases" in request.path and request.command == "POST" else None) as kubeconfig:
-        assert kw("delete", "-a", "demo", "-n", ns, "--kubeconfig", kubeconfig, "-o", "json", expect=1).error["code"] == "rejected"
+    with faulty(
+        cluster,
+        tmp_path,
+        lambda request: (seen.append(1) or 422) if "leases" in request.path and request.command == "POST" else None,
+    ) as kubeconfig:
+        assert (
+            kw("delete", "-a", "demo", "-n", ns, "--kubeconfig", kubeconfig, "-o", "json", expect=1).error["code"]
+            == "rejected"
+        )
     assert len(seen) == 1
 
 
@@ -47,12 +56,31 @@ def test_watches_survive_a_dropped_connection_and_an_expired_version(kw, cluster
 
     with faulty(cluster, tmp_path, stumble) as kubeconfig:
         source = manifest(deployment("web", "slow-4"))
-        kw("deploy", "-a", "demo", "-n", ns, "--engine", "kubectl", "-f", "-", "--kubeconfig", kubeconfig, input=source, expect=0)
+        kw(
+            "deploy",
+            "-a",
+            "demo",
+            "-n",
+            ns,
+            "--engine",
+            "kubectl",
+            "-f",
+            "-",
+            "--kubeconfig",
+            kubeconfig,
+            input=source,
+            expect=0,
+        )
     assert len(watches) > 3
 
 
 def test_one_api_group_that_is_down(app, cluster, ns, tmp_path):
-    policy = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": {"maxUnavailable": 1}}
+    policy = {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "web"},
+        "spec": {"maxUnavailable": 1},
+    }
     user = app.but(name="user")
     user.deploy([policy, configmap("users")])
 
@@ -64,7 +92,9 @@ def test_one_api_group_that_is_down(app, cluster, ns, tmp_path):
         group["versions"] = [{"version": "v1", "freshness": "Stale"}]
         return json.dumps(index).encode()
 
-    with faulty(cluster, tmp_path, lambda request: 503 if request.path.startswith("/apis/policy") else None, stale) as kubeconfig:
+    with faulty(
+        cluster, tmp_path, lambda request: 503 if request.path.startswith("/apis/policy") else None, stale
+    ) as kubeconfig:
         assert "policy/v1" in app.deploy([configmap()], "--kubeconfig", kubeconfig).app["warnings"][0]
         assert "policy/v1" in user.deploy([configmap("users")], "--kubeconfig", kubeconfig, expect=4).error["message"]
 
@@ -125,7 +155,9 @@ def test_an_engines_garbage_is_an_engine_failure(stand_in):
 
 
 def test_the_engines_argv_and_raw_options(stand_in, tmp_path):
-    assert "--kubeconfig" in stand_in("true", "--raw-option=--kubeconfig=x", "-o", "json").wait(expect=2).error["message"]
+    assert (
+        "--kubeconfig" in stand_in("true", "--raw-option=--kubeconfig=x", "-o", "json").wait(expect=2).error["message"]
+    )
     stand_in('echo "$@" > argv; exit 1', "--raw-option=--apply-concurrency=3").wait(expect=1)
     argv = (tmp_path / "argv").read_text().split()
     assert argv[:2] == ["deploy", "--app=demo.app"] and argv[-1] == "--apply-concurrency=3"
@@ -133,7 +165,7 @@ def test_the_engines_argv_and_raw_options(stand_in, tmp_path):
 
 @pytest.mark.slow
 def test_a_flood_of_output_leaves_memory_bounded(stand_in):
-    run = stand_in(f"#!{sys.executable}\nimport sys\nfor _ in range(1024): sys.stdout.write(('x' * 1023 + '\\n') * 1024)\nsys.exit(1)")
+    run = stand_in(f"#!{sys.executable}\nfor _ in range(2**20): print('x' * 1023)\nexit(1)")
     process, peak = psutil.Process(run.pid), 0
     while run.process.poll() is None:
         peak = max(peak, process.memory_info().rss)

@@ -9,7 +9,11 @@ KEEP = [{"kappwrap.dev/keep": "true"}, {"helm.sh/resource-policy": "keep"}, {"ka
 
 
 def test_an_empty_source(app, cluster, ns, tmp_path):
-    template = "{{ if .Values.broken }}{{ fail `no` }}{{ end }}{{ if not .Values.none }}\n" + manifest(configmap()) + "{{ end }}"
+    template = (
+        "{{ if .Values.broken }}{{ fail `no` }}{{ end }}{{ if not .Values.none }}\n"
+        + manifest(configmap())
+        + "{{ end }}"
+    )
     source = chart(tmp_path / "chart", {"map.yaml": template})
     (tmp_path / "empty").mkdir()
     app.deploy(source)
@@ -30,8 +34,14 @@ def test_what_holds_data_is_guarded_on_deploy_rollback_and_delete(app, cluster, 
     app.deploy([configmap(), other, definition, pvc("data")])
     mark = cluster.audit.mark()
 
-    for refused in (app.deploy([configmap(), pvc("renamed")], "-y", expect=6), app.run("rollback", expect=6), app.delete(expect=6)):
-        assert all(loss in refused.error["message"] for loss in ("everything in it", "every Widget", "data on its volume"))
+    for refused in (
+        app.deploy([configmap(), pvc("renamed")], "-y", expect=6),
+        app.run("rollback", expect=6),
+        app.delete(expect=6),
+    ):
+        assert all(
+            loss in refused.error["message"] for loss in ("everything in it", "every Widget", "data on its volume")
+        )
         assert "--allow-data-loss" in refused.error["hint"]
     assert writes(cluster, mark, ns) == []
 
@@ -56,7 +66,14 @@ def test_adopting_what_kubectl_made_disturbs_nothing(app, cluster, ns):
     source = [deployment("web"), service("web")]
     cluster.kubectl("apply", "-n", ns, "-f", "-", input=manifest(source))
     slices = ("discovery.k8s.io/v1", "EndpointSlice", ns)
-    wait_until(lambda: [each for each in cluster.api.list(*slices) if (each["endpoints"] or [{}])[0].get("conditions", {}).get("ready")], "endpoints")
+    wait_until(
+        lambda: [
+            each
+            for each in cluster.api.list(*slices)
+            if (each["endpoints"] or [{}])[0].get("conditions", {}).get("ready")
+        ],
+        "endpoints",
+    )
     pods, endpoints = pod_uids(cluster, ns), [each["endpoints"] for each in cluster.api.list(*slices)]
 
     assert "--adopt" in app.deploy(source, expect=6).error["hint"]
@@ -79,7 +96,9 @@ def test_an_object_that_another_app_adopted_is_never_pruned(taker, app, cluster,
     app.deploy([configmap("stays"), configmap("two")], expect=6)
     app.deploy([configmap("stays")]) if taker == "same" else app.delete()
 
-    assert names(cluster, ns) >= {"one", "two"} and cluster.api.get("v1", "ConfigMap", "one", ns)["metadata"]["uid"] == uid
+    assert (
+        names(cluster, ns) >= {"one", "two"} and cluster.api.get("v1", "ConfigMap", "one", ns)["metadata"]["uid"] == uid
+    )
     second.inspect("--exit-code")
 
 

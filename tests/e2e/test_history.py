@@ -16,7 +16,9 @@ def test_the_last_good_revision_outlives_the_limit(app, cluster, ns):
     limit = ("--history-max", "3")
     app.deploy([deployment("web"), configmap("good")], *limit)
     for attempt in range(5):
-        app.deploy([deployment("web", f"crash:{attempt}"), configmap(f"bad-{attempt}")], *limit, "--fail-after", "0", expect=1)
+        app.deploy(
+            [deployment("web", f"crash:{attempt}"), configmap(f"bad-{attempt}")], *limit, "--fail-after", "0", expect=1
+        )
     assert [each["revision"] for each in app.run("history").app["history"]] == [6, 5, 1]
 
     app.run("rollback", *limit)
@@ -45,7 +47,10 @@ def test_rollback_to_a_number_and_get(app, cluster, ns, tmp_path):
 
 def test_large_revisions(app, cluster, ns):
     def noise(seed):
-        return [configmap(name, {"v": base64.b64encode(random.Random(f"{name}{seed}").randbytes(450_000)).decode()}) for name in "abc"]
+        return [
+            configmap(name, {"v": base64.b64encode(random.Random(f"{name}{seed}").randbytes(450_000)).decode()})
+            for name in "abc"
+        ]
 
     if app.engine.name == "helm":
         mark = cluster.audit.mark()
@@ -175,7 +180,9 @@ def test_an_app_of_kapp_controller_is_picked_up(record, app, cluster, ns, bare_d
     app.deploy([deployment("web"), configmap()])
 
     assert pod_uids(cluster, ns) == pods
-    assert [each["metadata"]["name"] for each in cluster.api.list("v1", "ConfigMap", ns, labels="kapp.k14s.io/is-app")] == ["demo.app"]
+    assert [
+        each["metadata"]["name"] for each in cluster.api.list("v1", "ConfigMap", ns, labels="kapp.k14s.io/is-app")
+    ] == ["demo.app"]
 
 
 @pytest.mark.engines("helm")

@@ -38,7 +38,9 @@ def test_sigkill_in_mid_deploy(is_upgrade, app, cluster, ns, kw):
     grant(cluster, service_account("deployer", ns))
     if is_upgrade:
         app.deploy([configmap("stays")])
-    run = app.start("deploy", [configmap("stays"), *many("killed"), deployment("web", "slow")], "--service-account", "deployer")
+    run = app.start(
+        "deploy", [configmap("stays"), *many("killed"), deployment("web", "slow")], "--service-account", "deployer"
+    )
     kill_when(run, kw, lambda: any(name.startswith("killed") for name in names(cluster, ns)))
 
     exactly(app, cluster, ns, [configmap("stays"), configmap("next")])
@@ -85,7 +87,9 @@ def test_helm_itself_killed_in_a_hook_is_repaired_without_touching_the_release(v
 def test_a_release_that_another_tool_left_pending_needs_recover(app, cluster, ns, tmp_path):
     source = chart(tmp_path / "chart", [configmap(), hook(job("hook", "slow"), "pre-upgrade")])
     app.deploy(source)
-    with subprocess.Popen([tool(app.engine.id), "upgrade", "demo", source, "-n", ns, "--kubeconfig", cluster.admin_kubeconfig]) as bare:
+    with subprocess.Popen(
+        [tool(app.engine.id), "upgrade", "demo", source, "-n", ns, "--kubeconfig", cluster.admin_kubeconfig]
+    ) as bare:
         wait_until(lambda: names(cluster, ns, "Job", "batch/v1"), "the hook")
         bare.kill()
 
@@ -129,7 +133,9 @@ def test_waiters_are_told_who_holds_the_lock_and_other_apps_do_not_wait(app):
     waiter.wait(expect=0)
 
 
-@pytest.mark.parametrize("renewed", ["2001-01-01T00:00:00.000000Z", "2099-01-01T00:00:00.000000Z"], ids=["past", "future"])
+@pytest.mark.parametrize(
+    "renewed", ["2001-01-01T00:00:00.000000Z", "2099-01-01T00:00:00.000000Z"], ids=["past", "future"]
+)
 def test_a_lease_expires_by_the_waiters_own_clock(renewed, kw, cluster, ns):
     spec = {"holderIdentity": "elsewhere", "leaseDurationSeconds": 3, "renewTime": renewed}
     cluster.api.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": {"name": LEASE[2]}, "spec": spec}, ns)
@@ -139,7 +145,11 @@ def test_a_lease_expires_by_the_waiters_own_clock(renewed, kw, cluster, ns):
 
 @pytest.mark.engines("helm")
 def test_a_frozen_holders_engine_dies_before_anyone_takes_over(app, cluster, ns, tmp_path):
-    frozen = app.start("deploy", chart(tmp_path / "chart", [configmap("frozen"), hook(job("hook", "slow"), "pre-install")]), env=SHORT_LEASE)
+    frozen = app.start(
+        "deploy",
+        chart(tmp_path / "chart", [configmap("frozen"), hook(job("hook", "slow"), "pre-install")]),
+        env=SHORT_LEASE,
+    )
     wait_until(lambda: names(cluster, ns, "Job", "batch/v1"), "the hook")
     frozen.signal(signal.SIGSTOP)
 
@@ -167,7 +177,9 @@ def test_a_restart_of_the_api_server_is_ridden_out(app, own_cluster):
 
 @pytest.mark.slow
 def test_a_frozen_api_server_does_not_hold_a_run(app, own_cluster, kw):
-    run = app.but(namespace="default").start("deploy", [deployment("web", "slow")], "--kubeconfig", own_cluster.caller_kubeconfig, "--timeout", "8s")
+    run = app.but(namespace="default").start(
+        "deploy", [deployment("web", "slow")], "--kubeconfig", own_cluster.caller_kubeconfig, "--timeout", "8s"
+    )
     in_phase(run, "apply")
     with own_cluster.paused():
         assert run.wait(expect=124, timeout=60).error["code"] == "timeout"

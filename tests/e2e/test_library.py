@@ -24,7 +24,9 @@ def test_a_deployer_runs_its_engine_and_nothing_else(factory, cluster, ns, engin
 
     with getattr(factory, f"new_{engine.name}")(app, cancel=CancelToken()) as deployer:
         deployer.deploy(manifest([configmap("old")]))
-        run = deployer.deploy(manifest([configmap("new")]), started_applying=lambda: seen.append("started"), changed=seen.append)
+        run = deployer.deploy(
+            manifest([configmap("new")]), started_applying=lambda: seen.append("started"), changed=seen.append
+        )
         assert (run.exit_code, run.error, run.finished, names(cluster, ns)) == (0, None, True, {"new"})
         assert seen[0] == "started" and not seen[1].finished and seen[-1] == run and run.stdout
 
@@ -55,7 +57,10 @@ def test_the_whole_walk_from_many_threads_prints_nothing(factory, cluster, ns, e
 
     def life(name):
         app, events = App(name=name, namespace=ns, engine=engine.name, manifests=[configmap(name)]), []
-        results = [verb(app, factory=factory, on_event=events.append) for verb in (kappwrap.plan, kappwrap.deploy, kappwrap.inspect, kappwrap.rollback, kappwrap.delete)]
+        results = [
+            verb(app, factory=factory, on_event=events.append)
+            for verb in (kappwrap.plan, kappwrap.deploy, kappwrap.inspect, kappwrap.rollback, kappwrap.delete)
+        ]
         assert events[-1].to_dict()["result"] == results[-1].to_dict()
         return [result.exit_code for result in results]
 
@@ -67,8 +72,16 @@ def test_the_whole_walk_from_many_threads_prints_nothing(factory, cluster, ns, e
 
 
 def test_a_cancel_token(factory, ns, engine):
-    token, app = CancelToken(), App(name="shop", namespace=ns, engine=engine.name, manifests=[deployment("web", "slow")])
-    result = kappwrap.deploy(app, factory=factory, cancel=token, on_event=lambda event: event.kind == "output" and not token.cancelled and token.cancel())
+    token, app = (
+        CancelToken(),
+        App(name="shop", namespace=ns, engine=engine.name, manifests=[deployment("web", "slow")]),
+    )
+    result = kappwrap.deploy(
+        app,
+        factory=factory,
+        cancel=token,
+        on_event=lambda event: event.kind == "output" and not token.cancelled and token.cancel(),
+    )
     assert (result.error.code, result.apps[0].history[0].status) == ("cancelled", "interrupted")
 
 

@@ -10,7 +10,22 @@ import tarfile
 import pytest
 import yaml
 
-from tests.support import ENGINES, chart, configmap, crd, custom_resource, deployment, job, manifest, pvc, secret, service, statefulset, tool, wait_until
+from tests.support import (
+    ENGINES,
+    chart,
+    configmap,
+    crd,
+    custom_resource,
+    deployment,
+    job,
+    manifest,
+    pvc,
+    secret,
+    service,
+    statefulset,
+    tool,
+    wait_until,
+)
 from tests.support.checks import actions, config, data_of, hook, names, pod_uids
 
 # The bcrypt hash of the password below, since the registry accepts no other kind.
@@ -19,8 +34,20 @@ LOGIN, HTPASSWD = "tester:not-a-real-one", "tester:$2b$04$EWxI1RNV/TF981gzsUm9cO
 
 def workloads(**data):
     claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": pvc()["spec"]}]}
-    nightly = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": {"schedule": "0 0 31 2 *", "jobTemplate": {"spec": job()["spec"]}}}
-    return [deployment("web", replicas=2), service("web"), statefulset("db", spec=claims), job("task"), nightly, configmap(data=data)]
+    nightly = {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"name": "nightly"},
+        "spec": {"schedule": "0 0 31 2 *", "jobTemplate": {"spec": job()["spec"]}},
+    }
+    return [
+        deployment("web", replicas=2),
+        service("web"),
+        statefulset("db", spec=claims),
+        job("task"),
+        nightly,
+        configmap(data=data),
+    ]
 
 
 def marks_of(cluster, ns):
@@ -33,7 +60,11 @@ def marks_of(cluster, ns):
 @pytest.mark.parametrize("start", ["kappwrap", "bare-helm", "bare-kapp"])
 def test_all_six_moves_restart_nothing_and_keep_no_dropped_field(start, app, cluster, ns, kw, bare_deploy):
     data = dict.fromkeys("abcdefg", "x")
-    route = ["helm", "kubectl", "kapp", "kubectl", "helm", "kapp"] if start == "bare-kapp" else ["kapp", "kubectl", "helm", "kubectl", "kapp", "helm"]
+    route = (
+        ["helm", "kubectl", "kapp", "kubectl", "helm", "kapp"]
+        if start == "bare-kapp"
+        else ["kapp", "kubectl", "helm", "kubectl", "kapp", "helm"]
+    )
     first = app.but(engine=ENGINES["kapp"]) if start == "bare-kapp" else app
     first.deploy(workloads(**data)) if start == "kappwrap" else bare_deploy(first, workloads(**data))
     wait_until(lambda: app.inspect("--exit-code", expect=None).code == 0, "readiness")
@@ -73,7 +104,11 @@ def test_a_migration_says_what_is_lost_and_can_be_killed_and_run_again(app, clus
 def test_import_gives_back_what_was_written_and_adopting_it_restarts_nothing(app, cluster, ns, kw, delete_later):
     definition = cluster.api.create(delete_later(crd(f"{ns}.example.test")))
     cluster.kubectl("wait", "--for=condition=Established", f"crd/{definition['metadata']['name']}")
-    written = [*workloads(key="value"), custom_resource(definition, spec={"size": 1}), pvc("own", labels={"pick": "me"})]
+    written = [
+        *workloads(key="value"),
+        custom_resource(definition, spec={"size": 1}),
+        pvc("own", labels={"pick": "me"}),
+    ]
     cluster.kubectl("apply", "-n", ns, "-f", "-", input=manifest([*written, secret()]))
     wait_until(lambda: len(pod_uids(cluster, ns)) == 4, "the pods")
     pods = pod_uids(cluster, ns)
@@ -81,12 +116,30 @@ def test_import_gives_back_what_was_written_and_adopting_it_restarts_nothing(app
     imported = kw("import", "-n", ns, expect=0)
 
     def by_name(objects):
-        return {(obj["kind"], obj["metadata"]["name"]): obj | {"metadata": obj["metadata"] | {"namespace": ns}} for obj in objects}
+        return {
+            (obj["kind"], obj["metadata"]["name"]): obj | {"metadata": obj["metadata"] | {"namespace": ns}}
+            for obj in objects
+        }
 
     assert by_name(yaml.safe_load_all(imported.stdout)) == by_name(written)
     assert "--show-secrets" in imported.stderr
-    assert [obj["kind"] for obj in kw("import", "-n", ns, "-l", "pick=me", "-o", "json").app["objects"]] == ["PersistentVolumeClaim"]
-    only = kw("import", "-n", ns, "--kind", "secrets", "--kind", "job", "--exclude-kind", "Job", "--show-secrets", "-o", "json")
+    assert [obj["kind"] for obj in kw("import", "-n", ns, "-l", "pick=me", "-o", "json").app["objects"]] == [
+        "PersistentVolumeClaim"
+    ]
+    only = kw(
+        "import",
+        "-n",
+        ns,
+        "--kind",
+        "secrets",
+        "--kind",
+        "job",
+        "--exclude-kind",
+        "Job",
+        "--show-secrets",
+        "-o",
+        "json",
+    )
     assert [obj["data"] for obj in only.app["objects"]] == [data_of(cluster, ns, "credentials", "Secret")]
     app.deploy(imported.stdout, "--adopt")
     assert pod_uids(cluster, ns) == pods
@@ -106,13 +159,17 @@ def registry(docker_registry, tmp_path):
         "auth": {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}},
     }
     (tmp_path / "registry.yml").write_text(json.dumps(settings))
-    (tmp_path / "config.json").write_text(json.dumps({"auths": {f"127.0.0.1:{port}": {"auth": base64.b64encode(LOGIN.encode()).decode()}}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"auths": {f"127.0.0.1:{port}": {"auth": base64.b64encode(LOGIN.encode()).decode()}}})
+    )
 
     def is_up():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with subprocess.Popen([docker_registry, "serve", tmp_path / "registry.yml"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        [docker_registry, "serve", tmp_path / "registry.yml"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             wait_until(is_up, "the registry")
             yield f"127.0.0.1:{port}", {"DOCKER_CONFIG": str(tmp_path), "KAPPWRAP_ORAS": str(tool("oras"))}
@@ -132,7 +189,9 @@ def test_publish_is_reproducible_and_can_be_pulled(controller, layer, kinds, kw_
     config(tmp_path, apps={"demo": {"namespace": "prod", "manifests": [configmap()]}})
 
     def publish(tag, expect=0, **more):
-        return kw_offline("publish", f"oci://{host}/team/demo:{tag}", "--for", controller, "-o", "json", env=env | more, expect=expect)
+        return kw_offline(
+            "publish", f"oci://{host}/team/demo:{tag}", "--for", controller, "-o", "json", env=env | more, expect=expect
+        )
 
     def oras(*args):
         return subprocess.run([tool("oras"), *args, "--plain-http"], env=env, capture_output=True, check=True).stdout
@@ -144,7 +203,9 @@ def test_publish_is_reproducible_and_can_be_pulled(controller, layer, kinds, kw_
     assert first["artifact"].partition("@")[2] in json.dumps(first["objects"][0]["spec"])
     [stored] = json.loads(oras("manifest", "fetch", first["artifact"].removeprefix("oci://")))["layers"]
     assert stored["mediaType"] == layer
-    with tarfile.open(fileobj=io.BytesIO(oras("blob", "fetch", "-o", "-", f"{host}/team/demo@{stored['digest']}"))) as archive:
+    with tarfile.open(
+        fileobj=io.BytesIO(oras("blob", "fetch", "-o", "-", f"{host}/team/demo@{stored['digest']}"))
+    ) as archive:
         archive.extractall(tmp_path / "pulled", filter="data")
     assert kw_offline("render", "-a", "x", "-k", "pulled", "-o", "json").app["objects"] == [configmap(namespace="prod")]
 
@@ -155,9 +216,19 @@ def test_publish_is_reproducible_and_can_be_pulled(controller, layer, kinds, kw_
 def test_a_chart_from_a_registry_and_no_login_when_restricted(app, cluster, ns, tmp_path, registry):
     host, env = registry
     cluster.helm("package", chart(tmp_path / "chart", [configmap()]), "-d", tmp_path)
-    cluster.helm("push", tmp_path / "sample-0.1.0.tgz", f"oci://{host}/charts", "--plain-http", "--registry-config", tmp_path / "config.json")
+    cluster.helm(
+        "push",
+        tmp_path / "sample-0.1.0.tgz",
+        f"oci://{host}/charts",
+        "--plain-http",
+        "--registry-config",
+        tmp_path / "config.json",
+    )
     source = ["--chart", f"oci://{host}/charts/sample"]
 
-    assert "cannot fetch" in app.deploy(source, "--restricted", "--service-account", "x", env=env, expect=2).error["message"]
+    assert (
+        "cannot fetch"
+        in app.deploy(source, "--restricted", "--service-account", "x", env=env, expect=2).error["message"]
+    )
     app.deploy(source, env=env)
     assert names(cluster, ns) == {"settings"}

@@ -5,7 +5,18 @@ import random
 
 import pytest
 
-from tests.support import chart, configmap, crd, custom_resource, deployment, job, secret, service, service_account, wait_until
+from tests.support import (
+    chart,
+    configmap,
+    crd,
+    custom_resource,
+    deployment,
+    job,
+    secret,
+    service,
+    service_account,
+    wait_until,
+)
 from tests.support.checks import actions, config, data_of, grant, hook, names, pod_uids, writes
 
 DEPLOYMENT = ("apps/v1", "Deployment", "web")
@@ -24,13 +35,20 @@ def test_a_plan_writes_nothing_and_exit_code_tells_of_changes(app, cluster, ns):
 
 
 def test_every_rejection_has_its_object_and_class_and_nothing_is_written(app, cluster, ns):
-    cluster.api.patch("v1", "Namespace", ns, None, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    cluster.api.patch(
+        "v1", "Namespace", ns, None, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    )
     source = [
         configmap("fine"),
         configmap("homeless", namespace="no-such-namespace"),
         configmap("misspelt") | {"dta": {}},
         deployment("negative", replicas=-1),
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "loose"}, "spec": deployment()["spec"]["template"]["spec"]},
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "loose"},
+            "spec": deployment()["spec"]["template"]["spec"],
+        },
         {"apiVersion": "absent.example.test/v1", "kind": "Gadget", "metadata": {"name": "unknown"}},
     ]
     mark = cluster.audit.mark()
@@ -51,9 +69,17 @@ def test_every_rejection_has_its_object_and_class_and_nothing_is_written(app, cl
 @pytest.mark.engines("helm")
 def test_hooks_are_listed_apart_and_may_cure_a_rejection(app, cluster, ns, tmp_path):
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "runner"}}
-    user = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "solo"}, "spec": {**deployment()["spec"]["template"]["spec"], "serviceAccountName": "runner"}}
+    user = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "solo"},
+        "spec": {**deployment()["spec"]["template"]["spec"], "serviceAccountName": "runner"},
+    }
     changes = app.deploy(chart(tmp_path / "chart", [user, hook(account, "pre-install")])).app["changes"]
-    assert [(each["name"], each["hook"], each["checked"]) for each in changes] == [("solo", None, False), ("runner", "pre-install", True)]
+    assert [(each["name"], each["hook"], each["checked"]) for each in changes] == [
+        ("solo", None, False),
+        ("runner", "pre-install", True),
+    ]
 
 
 def test_a_hand_scale_is_drift_and_is_taken_back(app, cluster, ns):
@@ -62,14 +88,20 @@ def test_a_hand_scale_is_drift_and_is_taken_back(app, cluster, ns):
     cluster.api.delete("v1", "ConfigMap", "settings", ns)
     by_hand = [{"path": "spec.replicas", "manager": "kubectl"}]
     drift = app.inspect("--exit-code", expect=3).app["drift"]
-    assert {each["name"]: (each["reason"], each["fields"]) for each in drift} == {"settings": ("missing", []), "web": ("modified", by_hand)}
+    assert {each["name"]: (each["reason"], each["fields"]) for each in drift} == {
+        "settings": ("missing", []),
+        "web": ("modified", by_hand),
+    }
 
     source = [deployment("web", replicas=2), deployment("free", "ok:2", replicas=None), configmap()]
     assert "field_ownership_conflict" in str(app.deploy(source, "--no-force-conflicts", expect=1).app["changes"])
     [web] = [change for change in app.deploy(source).app["changes"] if change["name"] == "web"]
 
     assert web["fields"] == by_hand
-    assert [cluster.api.get("apps/v1", "Deployment", name, ns)["spec"]["replicas"] for name in ("web", "free")] == [2, 3]
+    assert [cluster.api.get("apps/v1", "Deployment", name, ns)["spec"]["replicas"] for name in ("web", "free")] == [
+        2,
+        3,
+    ]
     app.inspect("--exit-code")
 
 
@@ -82,7 +114,10 @@ def test_dropping_replicas_from_the_source_does_not_scale_down(app, cluster, ns)
 
 def test_drift_in_a_custom_resource_is_put_right(app, cluster, ns, delete_later):
     definition = delete_later(crd(f"{ns}.example.test"))
-    source, widget = [definition, custom_resource(definition, spec={"size": 1, "tags": ["a"]})], (f"{ns}.example.test/v1", "Widget", "sample", ns)
+    source, widget = (
+        [definition, custom_resource(definition, spec={"size": 1, "tags": ["a"]})],
+        (f"{ns}.example.test/v1", "Widget", "sample", ns),
+    )
     app.deploy(source, "--no-wait")
     cluster.api.patch(*widget, {"spec": {"size": 2, "tags": None, "theirs": True}})
 
@@ -93,7 +128,10 @@ def test_drift_in_a_custom_resource_is_put_right(app, cluster, ns, delete_later)
 
 def test_ignored_fields_are_no_drift_and_are_not_reset(app, cluster, ns, kw, tmp_path):
     def describe(value):
-        keys = {"manifests": [configmap(data={"ours": value, "a.b": "start"})], "ignore": [{"kind": "ConfigMap", "paths": ['data["a.b"]']}]}
+        keys = {
+            "manifests": [configmap(data={"ours": value, "a.b": "start"})],
+            "ignore": [{"kind": "ConfigMap", "paths": ['data["a.b"]']}],
+        }
         config(tmp_path, apps={"demo": {"namespace": ns, "engine": app.engine.name, **keys}})
 
     describe("1")
@@ -111,7 +149,9 @@ def test_what_others_added_survives_a_change(app, cluster, ns):
     app.deploy([deployment("web", container={"env": [{"name": "OLD", "value": "1"}]})])
     cluster.kubectl("set", "env", "deployment/web", "THEIRS=1", "-n", ns)
 
-    app.deploy([deployment("web", container={"env": [{"name": "NEW", "value": "1"}]}, spec={"strategy": {"type": "Recreate"}})])
+    app.deploy(
+        [deployment("web", container={"env": [{"name": "NEW", "value": "1"}]}, spec={"strategy": {"type": "Recreate"}})]
+    )
 
     spec = cluster.api.get(*DEPLOYMENT, ns)["spec"]
     assert {each["name"] for each in spec["template"]["spec"]["containers"][0]["env"]} == {"NEW", "THEIRS"}
@@ -131,7 +171,12 @@ def test_a_string_data_key_renamed_and_then_moved_to_data(app, cluster, ns):
     [change] = app.deploy([secret(data={"new": "not-a-real-one"})]).app["changes"]
     assert set(data_of(cluster, ns, "credentials", "Secret")) == {"new"} and "-  old:" in change["diff"]
 
-    moved = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "credentials"}, "data": {"new": base64.b64encode(b"not-a-real-one").decode()}}
+    moved = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "credentials"},
+        "data": {"new": base64.b64encode(b"not-a-real-one").decode()},
+    }
     assert app.deploy([moved]).app["status"] == "unchanged"
 
 
@@ -153,7 +198,11 @@ def test_immutable_fields_need_a_replacement(app, cluster, ns):
 
 def test_a_plan_file_is_applied_exactly_or_refused(app, cluster, ns, kw, tmp_path):
     def write(value, password="first-password"):
-        (tmp_path / "app.yaml").write_text("".join(f"---\n{each}\n" for each in map(str, [configmap(data={"key": value}), secret(data={"p": password})])))
+        (tmp_path / "app.yaml").write_text(
+            "".join(
+                f"---\n{each}\n" for each in map(str, [configmap(data={"key": value}), secret(data={"p": password})])
+            )
+        )
 
     def stale():
         return kw("deploy", "--plan", "plan.json", "-o", "json", env=app.engine.env, expect=6).error["message"]
@@ -183,7 +232,11 @@ def test_a_chart_that_renders_differently_each_time_cannot_use_a_plan_file(app, 
 
 def test_one_change_among_many_takes_few_requests_and_short_output(app, cluster, ns):
     def objects(value):
-        return [*(configmap(f"c{index}") for index in range(150)), *(deployment(f"d{index}", replicas=0) for index in range(30)), configmap("odd", {"v": value})]
+        return [
+            *(configmap(f"c{index}") for index in range(150)),
+            *(deployment(f"d{index}", replicas=0) for index in range(30)),
+            configmap("odd", {"v": value}),
+        ]
 
     app.deploy(objects("1"))
     mark = cluster.audit.mark()
@@ -219,7 +272,15 @@ def test_what_the_plan_said_is_what_the_deploy_did(app, cluster, ns):
         kinds = (("v1", "ConfigMap"), ("v1", "Secret"), ("v1", "Service"), ("apps/v1", "Deployment"))
         live = [obj for kind in kinds for obj in cluster.api.list(*kind, ns) if "." not in obj["metadata"]["name"]]
         notes = {obj["metadata"]["name"]: obj["metadata"].get("annotations", {}).get("note") for obj in live}
-        return {obj["metadata"]["name"]: (obj.get("data"), obj.get("spec"), obj["metadata"].get("labels"), notes[obj["metadata"]["name"]]) for obj in live}
+        return {
+            obj["metadata"]["name"]: (
+                obj.get("data"),
+                obj.get("spec"),
+                obj["metadata"].get("labels"),
+                notes[obj["metadata"]["name"]],
+            )
+            for obj in live
+        }
 
     for _ in range(6):
         source, before = random_revision(chooser), state()
@@ -227,14 +288,18 @@ def test_what_the_plan_said_is_what_the_deploy_did(app, cluster, ns):
         app.deploy(source)
         after = state()
         differing = {name for name in {*before, *after} if before.get(name) != after.get(name)}
-        assert planned == {("add" if name not in before else "change" if name in after else "destroy", name) for name in differing}
-        assert {name: set(after[name][0] or ()) for name in after} == {obj["metadata"]["name"]: set(obj.get("data") or obj.get("stringData") or ()) for obj in source}
+        assert planned == {
+            ("add" if name not in before else "change" if name in after else "destroy", name) for name in differing
+        }
+        assert {name: set(after[name][0] or ()) for name in after} == {
+            obj["metadata"]["name"]: set(obj.get("data") or obj.get("stringData") or ()) for obj in source
+        }
 
 
 @pytest.mark.parametrize("change", ["input", "secret", "lookup", "edit", "deletion", "pod"])
 def test_each_way_of_being_changed_defeats_the_shortcut(change, app, cluster, ns, tmp_path):
     cluster.api.create(configmap("given", {"key": "1"}), ns)
-    looked = '{{ (lookup `v1` `ConfigMap` .Release.Namespace `given`).data.key }}' if change == "lookup" else "1"
+    looked = "{{ (lookup `v1` `ConfigMap` .Release.Namespace `given`).data.key }}" if change == "lookup" else "1"
     objects = [deployment("web"), configmap(data={"v": "{{ .Values.v }}", "p": "{{ .Values.p }}", "l": looked})]
     source, flags, env = chart(tmp_path / "chart", objects), ["--set", "v=1,p=secret://env/P"], {"P": "one"}
     app.deploy(source, *flags, env=env)
@@ -248,12 +313,20 @@ def test_each_way_of_being_changed_defeats_the_shortcut(change, app, cluster, ns
     elif change == "secret":
         env["P"] = "two"
     elif change in ("lookup", "edit"):
-        cluster.api.patch("v1", "ConfigMap", "given" if change == "lookup" else "settings", ns, {"data": {"key": "2", "v": "2"}})
+        cluster.api.patch(
+            "v1", "ConfigMap", "given" if change == "lookup" else "settings", ns, {"data": {"key": "2", "v": "2"}}
+        )
     elif change == "deletion":
         cluster.api.delete("v1", "ConfigMap", "settings", ns)
     else:
         [pod] = cluster.api.list("v1", "Pod", ns)
-        cluster.api.patch("v1", "Pod", pod["metadata"]["name"], ns, {"spec": {"containers": [pod["spec"]["containers"][0] | {"image": "example.test/crash"}]}})
+        cluster.api.patch(
+            "v1",
+            "Pod",
+            pod["metadata"]["name"],
+            ns,
+            {"spec": {"containers": [pod["spec"]["containers"][0] | {"image": "example.test/crash"}]}},
+        )
         wait_until(lambda: not cluster.api.get(*DEPLOYMENT, ns)["status"].get("availableReplicas"), "the pod's failure")
 
     outcome = app.deploy(source, *flags, "--fail-after", "0", env=env, expect=int(change == "pod")).app

@@ -12,11 +12,19 @@ SCOPED = ("--service-account", "deployer")
 
 def test_the_generated_roles_are_enough_for_a_whole_life(app, cluster, ns, tmp_path):
     own_role = service_account("runner", ns, [{"apiGroups": [""], "resources": ["endpoints"], "verbs": ["get"]}])
-    hooks = [hook(job("before"), "pre-install,pre-upgrade"), hook(job("after"), "post-upgrade")] if app.engine.name == "helm" else []
-    source = chart(tmp_path / "chart", [deployment("web", "{{ .Values.image }}"), service("web"), *own_role, *hooks], {"image": "ok"})
+    hooks = (
+        [hook(job("before"), "pre-install,pre-upgrade"), hook(job("after"), "post-upgrade")]
+        if app.engine.name == "helm"
+        else []
+    )
+    source = chart(
+        tmp_path / "chart",
+        [deployment("web", "{{ .Values.image }}"), service("web"), *own_role, *hooks],
+        {"image": "ok"},
+    )
     printed = app.run("rbac", source, *SCOPED).app["objects"]
     assert [obj["kind"] for obj in printed] == ["ServiceAccount", "Role", "RoleBinding"]
-    assert not any(word in json.dumps(printed) for word in ("*", "escalate", "bind\""))
+    assert not any(word in json.dumps(printed) for word in ("*", "escalate", 'bind"'))
     grant(cluster, printed)
 
     app.run("rbac", source, *SCOPED, "--check")
@@ -38,7 +46,10 @@ def test_all_missing_rights_are_named_before_the_first_write(app, cluster, ns):
         grant(cluster, service_account("deployer", ns, rules))
         for refused in (app.deploy(source, *SCOPED, expect=4), app.run("rbac", source, *SCOPED, "--check", expect=4)):
             lines = refused.error["message"].split("\n")
-            assert all(any("create" in line and f"{kind} in namespace {ns}" in line for line in lines) for kind in ("deployments.apps", "services"))
+            assert all(
+                any("create" in line and f"{kind} in namespace {ns}" in line for line in lines)
+                for kind in ("deployments.apps", "services")
+            )
     assert writes(cluster, mark, ns) == []
 
 
@@ -56,7 +67,9 @@ def test_all_missing_rights_are_named_before_the_first_write(app, cluster, ns):
         pytest.param({"kustomize": "up"}, {}, "outside", id="kustomize-up"),
         pytest.param({"kustomize": "remote"}, {}, "not a local path", id="kustomize-remote"),
         pytest.param({"configFiles": [{"name": "c", "files": ["link.yaml"]}]}, {}, "outside", id="config-file"),
-        pytest.param({"manifests": [secret(data={"k": "secret://env/HOME"})]}, {}, "refuses secret references", id="env"),
+        pytest.param(
+            {"manifests": [secret(data={"k": "secret://env/HOME"})]}, {}, "refuses secret references", id="env"
+        ),
     ],
 )
 def test_restricted_refuses(keys, top, said, kw_offline, tmp_path):
@@ -69,7 +82,10 @@ def test_restricted_refuses(keys, top, said, kw_offline, tmp_path):
         (inside / name / "kustomization.yaml").write_text(f"resources: ['{base}']")
     path = config(inside, apps={"demo": {"serviceAccount": "deployer", "files": ["chart/templates"], **keys}}, **top)
 
-    assert said in kw_offline("deploy", "-c", path, "--restricted", "-n", "tenant", "-o", "json", expect=2).error["message"]
+    assert (
+        said
+        in kw_offline("deploy", "-c", path, "--restricted", "-n", "tenant", "-o", "json", expect=2).error["message"]
+    )
 
 
 def test_restricted_needs_a_namespace_and_an_identity_and_then_deploys(kw, cluster, ns, tmp_path):

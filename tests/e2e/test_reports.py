@@ -56,7 +56,11 @@ def test_the_reports_of_a_failed_stack(kw, ns, tmp_path, tab):
 
     assert json.loads((tmp_path / "report.json").read_text()) == result
     cases = ElementTree.parse(tmp_path / "report.xml").findall(".//testcase")
-    assert [(case.get("name"), case.get("classname"), case[0].tag) for case in cases] == [("db", f"eu.{ns}", "failure"), ("web", f"eu.{ns}", "skipped"), ("lone", f"eu.{ns}", "system-out")]
+    assert [(case.get("name"), case.get("classname"), case[0].tag) for case in cases] == [
+        ("db", f"eu.{ns}", "failure"),
+        ("web", f"eu.{ns}", "skipped"),
+        ("lone", f"eu.{ns}", "system-out"),
+    ]
     assert "````diff" in (tmp_path / "report.md").read_text()
 
     requests = []
@@ -77,7 +81,9 @@ def test_the_reports_of_a_failed_stack(kw, ns, tmp_path, tab):
 @pytest.mark.parametrize(("ending", "code"), [("cancelled", 143), ("timeout", 124), ("bad_input", 2)])
 def test_reports_are_written_however_a_run_ends(ending, code, kw, ns, tmp_path):
     config(tmp_path, apps={"demo": {"namespace": ns, "manifests": [deployment("web", "slow")]}})
-    run = kw.start("deploy", "-o", "jsonl", *REPORTS, "--timeout", {"timeout": "3s", "bad_input": "soon"}.get(ending, "5m"))
+    run = kw.start(
+        "deploy", "-o", "jsonl", *REPORTS, "--timeout", {"timeout": "3s", "bad_input": "soon"}.get(ending, "5m")
+    )
     if ending == "cancelled":
         run.wait_for(kind="health")
         run.signal(signal.SIGTERM)

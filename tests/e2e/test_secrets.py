@@ -15,7 +15,9 @@ CANARIES = ("canary-one-5f2b9c", "canary-two-77ad01")
 
 
 def decoded(cluster, ns):
-    return {key: base64.b64decode(value).decode() for key, value in data_of(cluster, ns, "credentials", "Secret").items()}
+    return {
+        key: base64.b64decode(value).decode() for key, value in data_of(cluster, ns, "credentials", "Secret").items()
+    }
 
 
 @pytest.fixture
@@ -24,7 +26,14 @@ def vault(tmp_path):
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
     env = {"VAULT_ADDR": f"http://{address}", "VAULT_TOKEN": "root", "HOME": str(tmp_path), "PATH": os.environ["PATH"]}
-    argv = [tool("vault"), "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root", f"-dev-listen-address={address}"]
+    argv = [
+        tool("vault"),
+        "server",
+        "-dev",
+        "-dev-no-store-token",
+        "-dev-root-token-id=root",
+        f"-dev-listen-address={address}",
+    ]
 
     def run(*args):
         return subprocess.run([tool("vault"), *args], env=env, capture_output=True).returncode == 0
@@ -32,7 +41,9 @@ def vault(tmp_path):
     with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(lambda: run("kv", "put", "secret/team/db", "password=from-kv-two"), "Vault")
-            assert run("secrets", "enable", "-path=old/kv", "-version=1", "kv") and run("kv", "put", "old/kv/db", "password=from-kv-one")
+            assert run("secrets", "enable", "-path=old/kv", "-version=1", "kv") and run(
+                "kv", "put", "old/kv/db", "password=from-kv-one"
+            )
             yield env["VAULT_ADDR"]
         finally:
             server.terminate()
@@ -42,7 +53,15 @@ def vault(tmp_path):
 def sops(tmp_path):
     made = subprocess.run([tool("age-keygen"), "-o", tmp_path / "age.key"], capture_output=True, text=True, check=True)
     (tmp_path / "enc.yaml").write_text("db:\n  password: from-sops\n")
-    argv = [tool("sops"), "--disable-version-check", "-e", "-i", "--age", made.stderr.split()[-1], tmp_path / "enc.yaml"]
+    argv = [
+        tool("sops"),
+        "--disable-version-check",
+        "-e",
+        "-i",
+        "--age",
+        made.stderr.split()[-1],
+        tmp_path / "enc.yaml",
+    ]
     subprocess.run(argv, check=True)
     return {"KAPPWRAP_SOPS": tool("sops"), "SOPS_AGE_KEY_FILE": tmp_path / "age.key"}
 
@@ -50,20 +69,49 @@ def sops(tmp_path):
 def test_every_provider_and_all_failures_at_once(kw, cluster, ns, tmp_path, vault, sops):
     def describe(references):
         providers = {"vault": {"type": "vault", "address": vault}, "sops": {"type": "sops"}}
-        return config(tmp_path, secrets=providers, apps={"demo": {"namespace": ns, "manifests": [secret(data=references)]}})
+        return config(
+            tmp_path, secrets=providers, apps={"demo": {"namespace": ns, "manifests": [secret(data=references)]}}
+        )
 
     (tmp_path / "token").write_text("from-a-file\n")
     env = {**sops, "VAULT_TOKEN": "root", "PASSWORD": "from-env"}
-    paths = ["env/ABSENT", "file/absent", "sops/enc.yaml#db.absent", "vault/secret/absent#x", "vault/old/kv/db#absent", "nowhere/x"]
+    paths = [
+        "env/ABSENT",
+        "file/absent",
+        "sops/enc.yaml#db.absent",
+        "vault/secret/absent#x",
+        "vault/old/kv/db#absent",
+        "nowhere/x",
+    ]
     mark = cluster.audit.mark()
-    message = kw("deploy", "-c", describe({f"k{n}": f"secret://{path}" for n, path in enumerate(paths)}), "-o", "json", env=env, expect=2).error["message"]
+    message = kw(
+        "deploy",
+        "-c",
+        describe({f"k{n}": f"secret://{path}" for n, path in enumerate(paths)}),
+        "-o",
+        "json",
+        env=env,
+        expect=2,
+    ).error["message"]
     assert all(path in message for path in paths) and writes(cluster, mark, ns) == []
 
-    paths = ["env/PASSWORD", "file/token", "sops/enc.yaml#db.password", "vault/secret/team/db#password", "vault/old/kv/db#password"]
+    paths = [
+        "env/PASSWORD",
+        "file/token",
+        "sops/enc.yaml#db.password",
+        "vault/secret/team/db#password",
+        "vault/old/kv/db#password",
+    ]
     references = {f"k{n}": f"secret://{path}" for n, path in enumerate(paths)}
     used = kw("deploy", "-c", describe(references), "-o", "json", env=env, cwd=kw.home, expect=0).app["secrets"]
 
-    assert list(decoded(cluster, ns).values()) == ["from-env", "from-a-file\n", "from-sops", "from-kv-two", "from-kv-one"]
+    assert list(decoded(cluster, ns).values()) == [
+        "from-env",
+        "from-a-file\n",
+        "from-sops",
+        "from-kv-two",
+        "from-kv-one",
+    ]
     assert used == list(references.values())
 
 
@@ -71,7 +119,9 @@ def test_a_canary_gets_nowhere(app, cluster, ns, kw, tmp_path):
     spies = {}
     for variable, program in app.engine.env.items():
         (tmp_path / variable).mkdir()
-        spies[variable] = script(tmp_path / variable / variable.split("_")[1].lower(), f'echo "$@" >> {tmp_path}/argv; exec {program} "$@"')
+        spies[variable] = script(
+            tmp_path / variable / variable.split("_")[1].lower(), f'echo "$@" >> {tmp_path}/argv; exec {program} "$@"'
+        )
     leak = {"env": [{"name": "P", "valueFrom": {"secretKeyRef": {"name": "credentials", "key": "password"}}}]}
     objects = [
         secret(data={"password": "{{ .Values.password }}", "same": "never-changes"}),
@@ -85,9 +135,15 @@ def test_a_canary_gets_nowhere(app, cluster, ns, kw, tmp_path):
     said = []
 
     def run(verb, *flags, canary=1, output="jsonl", expect=0):
-        given = (source, "--set", "password=secret://env/PASSWORD") if verb in ("deploy", "plan", "render", "rbac") else ()
+        given = (
+            (source, "--set", "password=secret://env/PASSWORD") if verb in ("deploy", "plan", "render", "rbac") else ()
+        )
         reports = [f"--report=report-{len(said)}.{ending}" for ending in ("json", "md", "xml", "html")]
-        env = spies | {"PASSWORD": CANARIES[canary], "GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": tmp_path / "summary"}
+        env = spies | {
+            "PASSWORD": CANARIES[canary],
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_STEP_SUMMARY": tmp_path / "summary",
+        }
         said.append(app.run(verb, *given, *flags, *reports, "-v", output=output, env=env, expect=expect))
         return said[-1]
 
@@ -96,7 +152,9 @@ def test_a_canary_gets_nowhere(app, cluster, ns, kw, tmp_path):
     [rotation] = [change for change in run("plan", "--out", "second.plan").app["changes"] if change["kind"] == "Secret"]
     assert [line[:12] for line in rotation["diff"].split("\n") if line[0] in "+-"] == ["-  password:", "+  password:"]
     run("deploy", "--set", "replicas=-1", expect=1)
-    assert "P=***" in run("deploy", "--set", "image=crash-leaky", "--fail-after", "0", expect=1).app["blockers"][0]["logs"]
+    assert (
+        "P=***" in run("deploy", "--set", "image=crash-leaky", "--fail-after", "0", expect=1).app["blockers"][0]["logs"]
+    )
     for verb in ("inspect", "history", "get manifest", "get values", "get notes", "render", "rbac"):
         run(verb, output="json")
     live = [*cluster.api.list("v1", "Secret", ns), *cluster.api.list("v1", "ConfigMap", ns)]
@@ -106,7 +164,12 @@ def test_a_canary_gets_nowhere(app, cluster, ns, kw, tmp_path):
     run("migrate", "--to", "kapp" if app.engine.name != "kapp" else "kubectl")
     run("delete")
 
-    files = [path.read_text(errors="replace") for folder in (tmp_path, kw.home, kw.tmp) for path in folder.rglob("*") if path.is_file()]
+    files = [
+        path.read_text(errors="replace")
+        for folder in (tmp_path, kw.home, kw.tmp)
+        for path in folder.rglob("*")
+        if path.is_file()
+    ]
     for text in (*(each.stdout + each.stderr for each in said), *files, json.dumps([obj["metadata"] for obj in live])):
         for canary in CANARIES:
             assert canary not in text and base64.b64encode(canary.encode()).decode()[:20] not in text
@@ -115,7 +178,10 @@ def test_a_canary_gets_nowhere(app, cluster, ns, kw, tmp_path):
 def test_masked_output_cannot_be_applied(kw, ns, tmp_path):
     config(tmp_path, apps={"demo": {"namespace": ns, "manifests": [secret()]}})
     rendered = kw("render", expect=0).stdout
-    assert kw("deploy", "-a", "demo", "-n", ns, "-f", "-", "-o", "json", input=rendered, expect=1).error["code"] == "rejected"
+    assert (
+        kw("deploy", "-a", "demo", "-n", ns, "-f", "-", "-o", "json", input=rendered, expect=1).error["code"]
+        == "rejected"
+    )
 
 
 def test_a_plan_file_holds_no_hash_to_guess_from(kw, ns, tmp_path):
@@ -123,7 +189,21 @@ def test_a_plan_file_holds_no_hash_to_guess_from(kw, ns, tmp_path):
     chart(tmp_path / "chart", [secret(data={"p": "{{ .Values.p }}"}), stamped])
 
     def saved(password, **env):
-        kw("plan", "-a", "demo", "-n", ns, "--chart", "chart", "--set", f"p={password}", "--out", "plan", env=env, expect=0)
+        kw(
+            "plan",
+            "-a",
+            "demo",
+            "-n",
+            ns,
+            "--chart",
+            "chart",
+            "--set",
+            f"p={password}",
+            "--out",
+            "plan",
+            env=env,
+            expect=0,
+        )
         return (tmp_path / "plan").read_text()
 
     assert saved(CANARIES[0]) == saved(CANARIES[1])

@@ -44,7 +44,10 @@ def test_values_are_typed_as_helm_types_them_on_every_path(app, cluster, ns, tmp
     (tmp_path / "values.yaml").write_text("a: a,b\\c\nb: 20240101\nc: 007\nd: 1.10\n")
     app.deploy(source, "--values", "values.yaml")
     bare = cluster.helm("template", source, "--values", tmp_path / "values.yaml").stdout
-    assert all(manifest_value.replace("\\", "\\\\").replace('"', '\\"') in bare for manifest_value in data_of(cluster, ns).values())
+    assert all(
+        manifest_value.replace("\\", "\\\\").replace('"', '\\"') in bare
+        for manifest_value in data_of(cluster, ns).values()
+    )
 
 
 def test_later_values_and_stronger_flags_win(kw_offline, tmp_path):
@@ -52,7 +55,18 @@ def test_later_values_and_stronger_flags_win(kw_offline, tmp_path):
     (tmp_path / "one.yaml").write_text("a: one\nb: one\nnested: {x: 1, z: 1}\ngone: null")
     (tmp_path / "two.yaml").write_text("b: two\nc: two\nnested: {z: 2}")
     (tmp_path / "text").write_text("from a file")
-    flags = ["--values", "one.yaml", "--values", "two.yaml", "--set-string", "c=1", "--set", "c=2", "--set-file", "d=text"]
+    flags = [
+        "--values",
+        "one.yaml",
+        "--values",
+        "two.yaml",
+        "--set-string",
+        "c=1",
+        "--set",
+        "c=2",
+        "--set-file",
+        "d=text",
+    ]
 
     [rendered] = kw_offline("render", "-a", "x", "--chart", "chart", *flags, "-o", "json").app["objects"]
 
@@ -68,7 +82,9 @@ def test_later_values_and_stronger_flags_win(kw_offline, tmp_path):
 def test_a_crd_under_crds_is_updated_before_its_new_field_is_used(app, cluster, ns, tmp_path, delete_later):
     def version(**spec):
         definition = delete_later(crd(f"{ns}.example.test", properties={key: {"type": "integer"} for key in spec}))
-        return chart(tmp_path / "chart", [custom_resource(definition, spec=spec)], files={"crds/widget.yaml": definition})
+        return chart(
+            tmp_path / "chart", [custom_resource(definition, spec=spec)], files={"crds/widget.yaml": definition}
+        )
 
     app.deploy(version(size=1))
     app.deploy(version(size=1, weight=2))
@@ -93,7 +109,9 @@ data:
 
 @pytest.mark.engines("helm")
 def test_the_record_keeps_what_helm_installed(app, cluster, ns, tmp_path):
-    template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: 'r{{ .Release.Revision }}'}\ndata: {key: x{{ randAlpha 9 }}}"
+    template = (
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: 'r{{ .Release.Revision }}'}\ndata: {key: x{{ randAlpha 9 }}}"
+    )
     source = chart(tmp_path / "chart", {"map.yaml": template})
     app.deploy(source)
     app.deploy(source, "--redeploy")
@@ -133,7 +151,9 @@ def test_an_archive_a_repository_and_a_newer_chart_behind_an_unpinned_version(ap
     folder, url = repository
 
     def release(version):
-        cluster.helm("package", chart(tmp_path / "chart", [configmap(data={"v": version})], version=version), "-d", folder)
+        cluster.helm(
+            "package", chart(tmp_path / "chart", [configmap(data={"v": version})], version=version), "-d", folder
+        )
         cluster.helm("repo", "index", folder)
 
     release("1.0.0")
@@ -198,7 +218,11 @@ def test_transforms_run_in_order_on_a_chart(app, cluster, ns, tmp_path, kw):
         pytest.param("sleep 600", "did not end", id="hangs"),
         pytest.param("echo '}{'", "did not print a ResourceList", id="garbage"),
         pytest.param("true", "did not print a ResourceList", id="silent"),
-        pytest.param("""echo '{"kind": "ResourceList", "items": [], "results": [{"message": "too big"}]}'""", "too big", id="objects"),
+        pytest.param(
+            """echo '{"kind": "ResourceList", "items": [], "results": [{"message": "too big"}]}'""",
+            "too big",
+            id="objects",
+        ),
     ],
 )
 def test_a_bad_transform_stops_the_run_before_any_write(body, said, kw, cluster, ns, tmp_path):

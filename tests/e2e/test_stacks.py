@@ -31,7 +31,12 @@ def test_order_failure_and_deletion_in_reverse(kw, ns, tmp_path, engine):
 
     describe("crash")
     failed = kw("deploy", "-o", "json", expect=1)
-    assert {name: app["status"] for name, app in failed.apps.items()} == {"web": "skipped", "lone": "succeeded", "db": "failed", "api": "skipped"}
+    assert {name: app["status"] for name, app in failed.apps.items()} == {
+        "web": "skipped",
+        "lone": "succeeded",
+        "db": "failed",
+        "api": "skipped",
+    }
 
     describe("slow-5")
     deployed = kw("deploy", "-o", "jsonl", expect=0)
@@ -46,7 +51,13 @@ def test_order_failure_and_deletion_in_reverse(kw, ns, tmp_path, engine):
 @pytest.mark.parametrize("needs", [{"a": ["b"]}, {"b": ["a"]}, {}], ids=["taker-first", "giver-first", "at-once"])
 def test_an_object_that_moves_within_a_stack_keeps_its_uid(needs, kw, cluster, ns, tmp_path, engine):
     def deploy(holder):
-        apps = {name: {"manifests": [configmap(name), *([configmap("moves")] * (name == holder))], "needs": needs.get(name, [])} for name in "ab"}
+        apps = {
+            name: {
+                "manifests": [configmap(name), *([configmap("moves")] * (name == holder))],
+                "needs": needs.get(name, []),
+            }
+            for name in "ab"
+        }
         config(tmp_path, defaults={"namespace": ns, "engine": engine.name}, apps=apps)
         kw("deploy", expect=0)
         return cluster.api.get("v1", "ConfigMap", "moves", ns)["metadata"]["uid"]
@@ -57,7 +68,9 @@ def test_an_object_that_moves_within_a_stack_keeps_its_uid(needs, kw, cluster, n
 
 
 def test_one_bad_source_stops_the_whole_stack_before_any_write(kw, cluster, ns, tmp_path):
-    config(tmp_path, defaults={"namespace": ns}, apps={"good": {"manifests": [configmap()]}, "bad": {"files": ["absent"]}})
+    config(
+        tmp_path, defaults={"namespace": ns}, apps={"good": {"manifests": [configmap()]}, "bad": {"files": ["absent"]}}
+    )
     mark = cluster.audit.mark()
     assert [app["status"] for app in kw("deploy", "-o", "json", expect=2).result["apps"]] == ["skipped", "failed"]
     assert writes(cluster, mark, ns) == []
@@ -67,19 +80,31 @@ def test_one_bad_source_stops_the_whole_stack_before_any_write(kw, cluster, ns, 
 def test_each_app_runs_under_its_own_account_and_the_log_ends_in_one_table(kw, cluster, ns, tmp_path):
     for name in "ab":
         grant(cluster, service_account(name, ns))
-    config(tmp_path, defaults={"namespace": ns}, apps={name: {"manifests": [configmap(name)], "serviceAccount": name} for name in "ab"})
+    config(
+        tmp_path,
+        defaults={"namespace": ns},
+        apps={name: {"manifests": [configmap(name)], "serviceAccount": name} for name in "ab"},
+    )
     mark = cluster.audit.mark()
 
     done = kw("deploy", expect=0)
 
-    assert {(entry.name, entry.user[-1]) for entry in writes(cluster, mark, ns) if entry.name in ("a", "b")} == {("a", "a"), ("b", "b")}
+    assert {(entry.name, entry.user[-1]) for entry in writes(cluster, mark, ns) if entry.name in ("a", "b")} == {
+        ("a", "a"),
+        ("b", "b"),
+    }
     assert all(line.split()[1] in ("a:", "b:") for line in done.stderr.splitlines())
     assert [line.split()[1:3] for line in done.stdout.splitlines()] == [["a", "deployed"], ["b", "deployed"]]
 
 
 def test_cleanup_takes_only_this_stacks_strays(app, kw, cluster, ns, tmp_path):
     def describe(stack, *apps):
-        config(tmp_path, name=stack, defaults={"namespace": ns, "engine": app.engine.name}, apps={name: {"manifests": [configmap(name)]} for name in apps})
+        config(
+            tmp_path,
+            name=stack,
+            defaults={"namespace": ns, "engine": app.engine.name},
+            apps={name: {"manifests": [configmap(name)]} for name in apps},
+        )
 
     app.deploy([configmap("lone")])
     describe(f"other-{ns}", "theirs")
@@ -97,7 +122,11 @@ def test_cleanup_takes_only_this_stacks_strays(app, kw, cluster, ns, tmp_path):
 def test_a_staged_rollout_over_two_clusters(kw, cluster, own_cluster, ns, tmp_path):
     cluster.api.create(secret("second", {"value": own_cluster.caller_kubeconfig.read_text()}), ns)
     cluster.api.create(secret("dead", {"value": Path(os.environ["KUBECONFIG"]).read_text()}), ns)  # a port held shut
-    chart(tmp_path / "chart", [deployment("web", "{{ .Values.image }}"), configmap(data={"at": "{{ .Values.at }}"})], {"image": "ok"})
+    chart(
+        tmp_path / "chart",
+        [deployment("web", "{{ .Values.image }}"), configmap(data={"at": "{{ .Values.at }}"})],
+        {"image": "ok"},
+    )
     clusters = {
         "canary": {"context": "sandbox", "values": [{"at": "canary"}]},
         "main": {"kubeconfigSecret": "second", "needs": ["canary"]},
@@ -110,7 +139,11 @@ def test_a_staged_rollout_over_two_clusters(kw, cluster, own_cluster, ns, tmp_pa
         return {app["cluster"]: app for app in kw(*args, "-o", "json", expect=expect).result["apps"]}
 
     stopped = run("deploy", "--set", "image=invalid", expect=1)
-    assert [(app["status"], (app["error"] or {}).get("code")) for app in stopped.values()] == [("failed", "not_ready"), ("skipped", None), ("failed", "unreachable")]
+    assert [(app["status"], (app["error"] or {}).get("code")) for app in stopped.values()] == [
+        ("failed", "not_ready"),
+        ("skipped", None),
+        ("failed", "unreachable"),
+    ]
     assert own_cluster.api.find("v1", "Namespace", ns) is None
 
     assert [app["status"] for app in run("deploy", expect=4).values()] == ["succeeded", "succeeded", "failed"]
@@ -123,7 +156,10 @@ def test_a_staged_rollout_over_two_clusters(kw, cluster, own_cluster, ns, tmp_pa
 
 def test_a_plan_of_a_stack_allows_for_what_an_earlier_app_brings(kw, ns, new_ns, tmp_path):
     other = new_ns(create=False)
-    apps = {"base": {"manifests": manifest({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other}})}, "user": {"manifests": [configmap(namespace=other)], "needs": ["base"]}}
+    apps = {
+        "base": {"manifests": manifest({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other}})},
+        "user": {"manifests": [configmap(namespace=other)], "needs": ["base"]},
+    }
     config(tmp_path, defaults={"namespace": ns}, apps=apps)
     assert not kw("plan", "--out", "plan.json", "-o", "json", expect=0).apps["user"]["changes"][0]["checked"]
     kw("deploy", "--plan", "plan.json", expect=0)

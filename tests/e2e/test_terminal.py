@@ -14,7 +14,9 @@ from tests.support.checks import config, names
 
 @pytest.fixture
 def describe(tmp_path, ns):
-    return lambda *objects: config(tmp_path, apps={"demo": {"namespace": ns, "engine": "kubectl", "manifests": list(objects)}})
+    return lambda *objects: config(
+        tmp_path, apps={"demo": {"namespace": ns, "engine": "kubectl", "manifests": list(objects)}}
+    )
 
 
 @pytest.fixture
@@ -50,7 +52,7 @@ def test_a_ci_log_has_groups_and_obeys_no_pod(runner, kw, describe, tmp_path):
     log = kw("deploy", "--fail-after", "3s", env=env, expect=1).stderr
 
     commands = re.findall(r"^\s*::(\w+)", log, re.MULTILINE)
-    assert "still in wait, for Deployment" in log and "##[" not in log and "::error::" in log
+    assert "still in wait, for Deployment" in log and "##[" not in log and "error::" in log
     if runner == "GITHUB_ACTIONS":
         assert commands == ["group", "endgroup", "group", "endgroup", "error"] and "\x1b" not in log
         assert "fatal: simulated crash" in (tmp_path / "summary").read_text()

@@ -4,7 +4,20 @@ import signal
 
 import pytest
 
-from tests.support import chart, configmap, crd, custom_resource, deployment, job, pod, pvc, service, service_account, statefulset, wait_until
+from tests.support import (
+    chart,
+    configmap,
+    crd,
+    custom_resource,
+    deployment,
+    job,
+    pod,
+    pvc,
+    service,
+    service_account,
+    statefulset,
+    wait_until,
+)
 from tests.support.checks import config, grant, hook, names, pod_uids
 
 SOON = ("--fail-after", "1s")
@@ -45,7 +58,12 @@ def test_a_passing_error_gets_its_grace(app):
     [
         pytest.param(deployment("web", "invalid"), (), "InvalidImageName", id="invalid"),
         pytest.param(statefulset("web", "oom"), (), "OOMKilled", id="oom"),
-        pytest.param(pod("web", container={"envFrom": [{"secretRef": {"name": "absent"}}]}), SOON, "CreateContainerConfigError", id="config"),
+        pytest.param(
+            pod("web", container={"envFrom": [{"secretRef": {"name": "absent"}}]}),
+            SOON,
+            "CreateContainerConfigError",
+            id="config",
+        ),
     ],
 )
 def test_causes(workload, flags, reason, app):
@@ -107,7 +125,9 @@ def test_a_job_that_removes_itself(app, cluster, ns):
 
 
 def test_a_quota_is_shown_and_runs_to_the_timeout(app, cluster, ns):
-    cluster.api.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}, ns)
+    cluster.api.create(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}, ns
+    )
     wait_until(lambda: cluster.api.get("v1", "ResourceQuota", "none", ns)["status"], "the quota's status")
 
     [blocker] = app.deploy([deployment("web")], *SOON, "--timeout", "8s", expect=124).app["blockers"]
@@ -116,15 +136,27 @@ def test_a_quota_is_shown_and_runs_to_the_timeout(app, cluster, ns):
 
 
 def test_admission_that_stops_pods_is_final(app, cluster, ns):
-    cluster.api.patch("v1", "Namespace", ns, None, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    cluster.api.patch(
+        "v1", "Namespace", ns, None, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    )
     [blocker] = app.deploy([deployment("web")], expect=1).app["blockers"]
     assert blocker["reason"] == "FailedCreate" and "violates PodSecurity" in blocker["message"]
 
 
 def test_an_autoscaler_without_metrics_and_a_tight_budget_are_ready(app):
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
-    autoscaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": {"scaleTargetRef": target, "maxReplicas": 3}}
-    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": {"maxUnavailable": 0, "selector": {}}}
+    autoscaler = {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": target, "maxReplicas": 3},
+    }
+    budget = {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "web"},
+        "spec": {"maxUnavailable": 0, "selector": {}},
+    }
     assert app.deploy([deployment("web"), autoscaler, budget]).app["health"]["ready"] == 3
 
 
@@ -149,7 +181,10 @@ def test_a_late_binding_claim(app):
 
 
 def test_a_load_balancer(app, cluster, ns):
-    source = [service("web", type="LoadBalancer"), service("spare", type="LoadBalancer", annotations={"kappwrap.dev/wait": "false"})]
+    source = [
+        service("web", type="LoadBalancer"),
+        service("spare", type="LoadBalancer", annotations={"kappwrap.dev/wait": "false"}),
+    ]
     timed_out = app.deploy(source, "--timeout", "6s", expect=124)
     assert "Service" in timed_out.error["message"] and "no address" in timed_out.error["message"]
 
@@ -185,7 +220,12 @@ def test_custom_resources_by_their_conditions_and_by_a_rule(app, cluster, ns, kw
     report(conditions=[{"type": "Stalled", "status": "True", "reason": "NoDisk", "message": "full"}])
     assert kw("deploy", "-o", "json", expect=1).app["blockers"][0]["reason"] == "NoDisk"
 
-    config(tmp_path, apps={"demo": keys | {"readiness": [{"kind": "Widget", "ready": [{"path": "status.phase", "values": ["Up"]}]}]}})
+    config(
+        tmp_path,
+        apps={
+            "demo": keys | {"readiness": [{"kind": "Widget", "ready": [{"path": "status.phase", "values": ["Up"]}]}]}
+        },
+    )
     run = kw.start("deploy", "-o", "jsonl")
     run.wait_for(lambda event: "status.phase is Up" in str(event), kind="resources")
     report(phase="Up")
@@ -227,7 +267,9 @@ def test_inspect_watch_follows_the_app(kw, cluster, ns, tmp_path):
 @pytest.mark.engines("helm")
 def test_helm_tests_run_with_their_logs(app, tmp_path):
     def with_test(image):
-        return chart(tmp_path / "chart", [configmap(), hook(pod("check", image, spec={"restartPolicy": "Never"}), "test")])
+        return chart(
+            tmp_path / "chart", [configmap(), hook(pod("check", image, spec={"restartPolicy": "Never"}), "test")]
+        )
 
     app.deploy(with_test("ok"))
     [passed] = app.run("test").app["checks"]

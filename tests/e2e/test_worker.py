@@ -40,11 +40,15 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
     outcome = kw("worker", "-n", ns, input="\n".join(["{not json", "", *map(json.dumps, lines)]), expect=0)
 
     done = results(outcome)
-    assert [key for key in done if isinstance(key, int)] == [1, 2, 3, 4, 5, 6] and list(done).index(1) < list(done).index("slow")
+    assert [key for key in done if isinstance(key, int)] == [1, 2, 3, 4, 5, 6] and list(done).index(1) < list(
+        done
+    ).index("slow")
     assert {key for key, result in done.items() if result["exitCode"]} == {None, "typo", "verb"}
     assert "files" in done["typo"]["error"]["hint"] and data_of(cluster, ns) == {"n": "2"}
 
-    schemas = {what: jsonschema.Draft202012Validator(json.loads(kw("schema", what).stdout)) for what in ("event", "result")}
+    schemas = {
+        what: jsonschema.Draft202012Validator(json.loads(kw("schema", what).stdout)) for what in ("event", "result")
+    }
     assert {event["kind"] for event in outcome.events} >= {"phase", "output", "diff", "resources", "health", "summary"}
     for event in outcome.events:
         schemas["event"].validate(event)
@@ -54,7 +58,12 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
 
 def test_cancel_supersede_and_sigterm(kw, cluster, ns):
     worker, stuck = kw.start("worker", "-n", ns), deployment("web", "slow")
-    for line in (request(1, stuck), request(2, configmap("never")), {"id": 2, "op": "cancel"}, request(3, configmap("never"))):
+    for line in (
+        request(1, stuck),
+        request(2, configmap("never")),
+        {"id": 2, "op": "cancel"},
+        request(3, configmap("never")),
+    ):
         worker.send(line)
     worker.wait_for(is_waiting(1))
     worker.send(request(4, configmap("last"), supersede=True))
@@ -89,13 +98,18 @@ def test_connections_are_reused_but_never_across_identities(kw, cluster, ns):
     done = results(kw("worker", "-n", ns, input="\n".join(map(json.dumps, lines)), expect=0))
 
     assert [result["exitCode"] for result in done.values()] == [0, 4, 0, 4]
-    discoveries = [entry for entry in cluster.audit.since(mark, user=f"system:serviceaccount:{ns}:nobody") if entry.uri == "/apis"]
+    discoveries = [
+        entry for entry in cluster.audit.since(mark, user=f"system:serviceaccount:{ns}:nobody") if entry.uri == "/apis"
+    ]
     assert len(discoveries) == 1
 
 
 def test_a_reader_that_stalls_does_not_make_the_lock_lapse(kw, cluster, ns):
     objects = [deployment("web", "slow-9"), *(configmap(f"c{n}", {"text": "x" * 1500}) for n in range(100))]
-    argv, env = [sys.executable, "-m", "kappwrap", "worker", "-n", ns], kw.env | {"KAPPWRAP_LEASE_SECONDS": "6", "PATH": "/usr/bin:/bin"}
+    argv, env = (
+        [sys.executable, "-m", "kappwrap", "worker", "-n", ns],
+        kw.env | {"KAPPWRAP_LEASE_SECONDS": "6", "PATH": "/usr/bin:/bin"},
+    )
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as worker:
         worker.stdin.write(json.dumps(request(1, *objects)).encode())
         worker.stdin.close()

@@ -30,9 +30,15 @@ def faulty(cluster, folder, fault, rewrite=lambda request, body: body):
 
         def forward(self, body):
             tls = ssl.create_default_context(cafile=cluster.ca)
-            upstream = http.client.HTTPSConnection(urlsplit(cluster.server).netloc, context=tls, timeout=getattr(self, "lifetime", 60))
-            headers = {key: self.headers[key] for key in ("Accept", "Content-Type", "User-Agent") if key in self.headers}
-            upstream.request(self.command, self.path, body, headers | {"Authorization": f"Bearer {cluster.token('caller')}"})
+            upstream = http.client.HTTPSConnection(
+                urlsplit(cluster.server).netloc, context=tls, timeout=getattr(self, "lifetime", 60)
+            )
+            headers = {
+                key: self.headers[key] for key in ("Accept", "Content-Type", "User-Agent") if key in self.headers
+            }
+            upstream.request(
+                self.command, self.path, body, headers | {"Authorization": f"Bearer {cluster.token('caller')}"}
+            )
             answer = upstream.getresponse()
             self.start(answer.status, {"Content-Type": answer.getheader("Content-Type", "")})
             if "watch=true" not in self.path:

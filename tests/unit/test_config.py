@@ -30,15 +30,21 @@ def load(tmp_path):
         pytest.param("apps:\n  web:\n    fils: [a]\n", r"k.yaml:3: apps.web.fils: unknown key", "files", id="key"),
         pytest.param("\n\naps: {}\n", r"k.yaml:3: aps: unknown key", "apps", id="top"),
         pytest.param("apps: {}\nclusters:\n  eu: {contxt: a}\n", r":3: clusters.eu.contxt", "context", id="cluster"),
-        pytest.param("apps:\n  web:\n    ignore:\n    - path: [a]\n", r":4: apps.web.ignore\[0\].path", "paths", id="nested"),
+        pytest.param(
+            "apps:\n  web:\n    ignore:\n    - path: [a]\n", r":4: apps.web.ignore\[0\].path", "paths", id="nested"
+        ),
         pytest.param("apps:\n  web:\n    files: k8s\n", ":3: .*expected a list, got text", "", id="type"),
-        pytest.param("apps:\n  web:\n    chart: c\n    chartVersion: 1.10\n", ":4: .*expected text", "quotes", id="number"),
+        pytest.param(
+            "apps:\n  web:\n    chart: c\n    chartVersion: 1.10\n", ":4: .*expected text", "quotes", id="number"
+        ),
         pytest.param("apps:\n  Web: {}\n", ":2: .*not a valid name", "53", id="name"),
         pytest.param("defaults:\n  timeout: soon\napps: {a: {}}\n", ":2: defaults.timeout", "90s", id="default"),
         pytest.param("defaults:\n  allowDataLoss: true\napps: {}\n", ":2: .*not accepted", "each app", id="data-loss"),
         pytest.param("apps:\n  a: {}\n  a: {}\n", ":3: the key 'a' is given twice", "", id="twice"),
         pytest.param("apps:\n  a: {needs: [dbb]}\n  db: {}\n", ":2: .*no dbb", "db", id="needs"),
-        pytest.param("apps:\n  a: {needs: [b]}\n  b: {needs: [c]}\n  c: {needs: [a]}\n", "a -> b -> c -> a", "", id="cycle"),
+        pytest.param(
+            "apps:\n  a: {needs: [b]}\n  b: {needs: [c]}\n  c: {needs: [a]}\n", "a -> b -> c -> a", "", id="cycle"
+        ),
         pytest.param("apps:\n  a: {chart: c, files: [f]}\n", "no manifest files", "--values", id="files-and-chart"),
         pytest.param("version: 2\napps: {}\n", ":1: version", "upgrade", id="version"),
         pytest.param("# nothing\n", "lists no apps", "", id="empty"),
@@ -51,9 +57,15 @@ def test_a_fault_is_named_with_its_line_and_a_next_step(text, message, hint, loa
 
 
 def test_flags_override_keys_which_override_defaults(load, tmp_path):
-    text = "defaults: {timeout: 1m, namespace: d, set: [a=1]}\napps:\n  a: {chart: ./c, namespace: own, set: [b=2]}\n  b: {files: [k8s]}\n"
+    text = "defaults: {timeout: 1m, namespace: d, set: [a=1]}\n"
+    text += "apps:\n  a: {chart: ./c, namespace: own, set: [b=2]}\n  b: {files: [k8s]}\n"
     first, second = (entry.app for entry in load(text, {"timeout": "2m", "set": ["c=3"]}).entries)
-    assert (first.timeout, first.namespace, first.set, first.chart) == ("2m", "own", ["a=1", "b=2", "c=3"], f"{tmp_path}/c")
+    assert (first.timeout, first.namespace, first.set, first.chart) == (
+        "2m",
+        "own",
+        ["a=1", "b=2", "c=3"],
+        f"{tmp_path}/c",
+    )
     assert (second.namespace, list(second.set), second.files) == ("d", [], [f"{tmp_path}/k8s"])
 
 

@@ -1,4 +1,6 @@
 import base64
+import itertools
+import re
 
 import pytest
 from hypothesis import given
@@ -13,9 +15,9 @@ SECRET = "hunter2-påss"
 def test_a_value_is_masked_however_the_pipe_splits_it(cuts):
     text = f"a {SECRET} b {base64.b64encode(SECRET.encode()).decode()} hun".encode()
     stream, edges = MaskedStream(Masker([SECRET])), [0, *sorted(cuts), None]
-    pieces = [stream.feed(text[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    pieces = [stream.feed(text[start:end]) for start, end in itertools.pairwise(edges)]
     shown = "".join(pieces) + stream.finish()
-    assert shown.replace("=", "").replace("cw", "") == "a *** b *** hun"
+    assert re.fullmatch(r"a \*\*\* b \*\*\*\S{0,4} hun", shown)  # the last, partial group of the base64 may be left
 
 
 def test_other_text_is_not_held_back():
@@ -34,6 +36,12 @@ def test_six_characters_is_the_shortest(others):
 
 
 def test_a_masked_pair_differs_exactly_where_the_values_do():
-    old, new = masked_pair({"same": "1", "turned": "2", "gone": "3"}, {"same": "1", "turned": "4", "new": "5"}, Masker(), everything=True)
-    assert (old["same"] == new["same"], old["turned"] == new["turned"], {*old} ^ {*new}) == (True, False, {"gone", "new"})
+    old, new = masked_pair(
+        {"same": "1", "turned": "2", "gone": "3"}, {"same": "1", "turned": "4", "new": "5"}, Masker(), everything=True
+    )
+    assert (old["same"] == new["same"], old["turned"] == new["turned"], {*old} ^ {*new}) == (
+        True,
+        False,
+        {"gone", "new"},
+    )
     assert not any(character.isdigit() for character in f"{old}{new}")

@@ -24,7 +24,7 @@ from kappwrap.manifest.objects import (
     without_metadata,
 )
 from kappwrap.manifest.writer import json_text
-from kappwrap.planning.fields import owned
+from kappwrap.planning.fields import owned, stranded
 from kappwrap.planning.model import Plan
 from kappwrap.planning.predict import is_contested
 from kappwrap.process.programs import find_program
@@ -143,8 +143,10 @@ class Commands(Struct, frozen=True):
         """Whether the base revision's manifest will lead Helm to the plan."""
         if base != self.versions[0] or base.status != "deployed" or plan.spared or plan.lost or plan.taken:
             return False
-        is_custom = (step for step in plan.changed if step.live and "." in step.ref.group)
-        return self._major > 3 or not (any(is_custom) or any(map(is_contested, plan.steps)))
+        misjudged = (
+            step for step in plan.changed if step.live and ("." in step.ref.group or stranded(step.live, step.desired))
+        )
+        return self._major > 3 or not (any(misjudged) or any(map(is_contested, plan.steps)))
 
     def _as_found(self, plan: Plan) -> Iterator[Object]:
         """A base for Helm 3's merge, which removes what the base has and the new manifest lacks."""

@@ -74,7 +74,7 @@ class KappEngine(Engine):
             (os.path.basename(os.environ.get("KAPPWRAP_KAPP") or "kapp"), "kapp"),
             lambda: False,
             self.write_verb,
-            marks.marked,
+            self._as_written,
         )
 
     def owns(self, live: Object) -> bool:
@@ -183,6 +183,11 @@ class KappEngine(Engine):
     @property
     def _patience(self) -> str:
         return f"{min(self.api.budget.remaining(), 10**6) + 30:.0f}s"
+
+    def _as_written(self, obj: Object) -> Object:
+        """With the label that kapp adds, since defaults and admission may depend on there being one."""
+        label = {self._found.meta.label_key: self._found.meta.label_value} if self._found else {marks.APP: "new"}
+        return with_metadata(marks.marked(obj), labels=label)
 
     def _handed(self, step: Step) -> Object:
         """kapp replaces an object whole, so it is handed the fields that others own as well."""

@@ -6,7 +6,7 @@ from msgspec import Struct
 from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.engines.base import Record
 from kappwrap.errors import BadInput
-from kappwrap.manifest.objects import Object, dig, labels_of, ref_of, uid_of
+from kappwrap.manifest.objects import Object, dig, labels_of, ref_of
 from kappwrap.results import GroupKind, InternalAppMeta, LastChange
 
 IS_APP = "kapp.k14s.io/is-app"
@@ -63,7 +63,7 @@ def parse(obj: Object) -> KappRecord:
     meta = InternalAppMeta(
         spec.label_key, spec.label_value, LastChange(spec.last_change.namespaces or ()), spec.used_gks or ()
     )
-    fingerprint = f"{uid_of(obj)} {spec.last_change_name}"
+    fingerprint = f"{spec.label_value} {spec.last_change_name}"
     record = Record(
         ref.namespace, app_name(ref.name), fingerprint, "failed" if spec.last_change.successful is False else "deployed"
     )

@@ -6,7 +6,7 @@ from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.engines.base import Engine, Record, Work, meta_of
 from kappwrap.engines.batches import Kubectl
-from kappwrap.engines.kubectl.inventory import OF, decode, encode, inventory_name
+from kappwrap.engines.kubectl.inventory import OF, decode, encode, fingerprint, inventory_name
 from kappwrap.manifest.objects import Object, Ref, annotations_of, labels_of, with_metadata
 from kappwrap.manifest.order import in_install_order
 from kappwrap.planning.fields import owned
@@ -99,4 +99,4 @@ class KubectlEngine(Engine):
 
     def _take(self, stored: Object | None) -> None:
         self._stored = stored
-        self.record = Record(self.namespace, self.app, stored["metadata"]["resourceVersion"]) if stored else None
+        self.record = Record(self.namespace, self.app, fingerprint(stored)) if stored else None

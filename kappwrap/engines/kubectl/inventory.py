@@ -1,6 +1,7 @@
 """The list of an app's objects, as a ConfigMap. docs/formats.md describes it."""
 
 import base64
+import hashlib
 import zlib
 from collections.abc import Iterable
 
@@ -31,6 +32,11 @@ def encode(namespace: str, app: str, refs: Iterable[Ref]) -> Object:
     if len(text) <= _LARGEST_PLAIN:
         return record | {"data": {"format": _FORMAT, "objects": text.decode()}}
     return record | {"data": {"format": _FORMAT}, "binaryData": {"objects.gz": zlib.compress(text, wbits=_GZIP)}}
+
+
+def fingerprint(record: Object) -> str:
+    """Of its content, so that it holds when a backup is restored."""
+    return hashlib.sha256(str(dig(record, "data", "objects") or record.get("binaryData")).encode()).hexdigest()[:16]
 
 
 def decode(record: Object) -> set[Ref]:

@@ -45,7 +45,9 @@ class Bench:
     def settle(self, name: str) -> None:
         """Untimed, so that one contender's leftovers do not slow the next."""
         self.sandbox.api.delete("v1", "Namespace", name)
-        while self.sandbox.api.list("v1", "Pod", name) or psutil.cpu_percent(0.3) > 25 and self.sandbox.api.find("v1", "Namespace", name):
+        while self.sandbox.api.list("v1", "Pod", name) or (
+            psutil.cpu_percent(0.3) > 25 and self.sandbox.api.find("v1", "Namespace", name)
+        ):
             time.sleep(0.2)
 
     def run(self, *argv: object, engine: str = "helm4", limit: float = 3600) -> Cost:
@@ -53,7 +55,9 @@ class Bench:
         with tempfile.TemporaryFile() as output:
             started, peak = time.perf_counter(), 0
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            with subprocess.Popen([*map(str, argv)], env=self.env(engine), cwd=self.folder, process_group=0, **streams) as child:
+            with subprocess.Popen(
+                [*map(str, argv)], env=self.env(engine), cwd=self.folder, process_group=0, **streams
+            ) as child:
                 while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                     with suppress(TypeError, OSError):
                         peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])

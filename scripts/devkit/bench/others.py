@@ -42,14 +42,18 @@ def verdict(bench: Bench) -> None:
     rows = []
     for pause in (1, 1, 1, 1, 20):
         home, audit = bench.namespace(), bench.sandbox.audit
-        config(bench.folder, apps={"app": {"namespace": home, "manifests": [service(type="LoadBalancer"), deployment()]}})
+        config(
+            bench.folder, apps={"app": {"namespace": home, "manifests": [service(type="LoadBalancer"), deployment()]}}
+        )
         argv, mark = [KAPPWRAP, "deploy", "-o", "jsonl"], audit.mark()
         with subprocess.Popen(argv, env=bench.env(), cwd=bench.folder, stdout=subprocess.PIPE) as run:
             events = map(json.loads, run.stdout)
             next(event for event in events if event.get("phase", {}).get("name") == "wait")
             time.sleep(pause)
             started = time.perf_counter()
-            bench.sandbox.api.patch_status("v1", "Service", "web", home, {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}})
+            bench.sandbox.api.patch_status(
+                "v1", "Service", "web", home, {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
+            )
             assert next(event for event in events if event["kind"] == "result")["result"]["exitCode"] == 0
             took = time.perf_counter() - started
         requests = audit.since(mark, user="caller")
@@ -65,7 +69,9 @@ def scaling(bench: Bench) -> None:
         (bench.folder / "maps.yaml").write_text(yaml.safe_dump_all(configmap(f"c{n}") for n in range(count)))
         deploy = ["deploy", "--engine", "kubectl", "-f", "maps.yaml"]
         costs = [bench.run(KAPPWRAP, *step, "-a", "app", "-n", home) for step in (deploy, deploy, ["delete"])]
-        rows.append([count, round(sum(cost.own_cpu for cost in costs), 2), round(max(cost.own_megabytes for cost in costs))])
+        rows.append(
+            [count, round(sum(cost.own_cpu for cost in costs), 2), round(max(cost.own_megabytes for cost in costs))]
+        )
     rows.append(["growth", *(f"{large / small:.1f}" for small, large in zip(rows[0][1:], rows[1][1:], strict=True))])
     table(["ConfigMaps", "own processor time, s", "own peak MB"], rows)
 
@@ -77,11 +83,18 @@ def stack(bench: Bench) -> None:
         chart(bench.folder / name, {"all.yaml": yaml.safe_dump_all(services(1, prefix=f"{name}-"))})
 
     def ours(home: str) -> list:
-        config(bench.folder, defaults={"namespace": home}, apps={name: {"chart": name, "needs": needs[name]} for name in needs})
+        config(
+            bench.folder,
+            defaults={"namespace": home},
+            apps={name: {"chart": name, "needs": needs[name]} for name in needs},
+        )
         return [KAPPWRAP, "deploy"]
 
     def theirs(home: str) -> list:
-        releases = [{"name": name, "namespace": home, "chart": f"./{name}", "needs": [f"{home}/{each}" for each in needs[name]]} for name in needs]
+        releases = [
+            {"name": name, "namespace": home, "chart": f"./{name}", "needs": [f"{home}/{each}" for each in needs[name]]}
+            for name in needs
+        ]
         return [*helmfile_argv(bench, releases), "sync"]
 
     def twice(contender) -> list[float]:
@@ -102,15 +115,34 @@ def worker(bench: Bench) -> None:
     """One request in ten changes its app; the others are unchanged deploys, plans and inspects."""
     rows, argv = [], [KAPPWRAP, "worker", "-n", bench.namespace()]
     with subprocess.Popen(argv, env=bench.env(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        results, process = (event for event in map(json.loads, run.stdout) if event["kind"] == "result"), psutil.Process(run.pid)
+        results, process = (
+            (event for event in map(json.loads, run.stdout) if event["kind"] == "result"),
+            psutil.Process(run.pid),
+        )
         for batch in range(10):
             for n in range(100):
-                app = {"name": f"a{n % 10}", "engine": ("kubectl", "kapp", "helm")[n % 10 % 3], "manifests": [configmap(f"a{n % 10}", {"v": str(batch)})]}
-                print(json.dumps({"id": n, "op": ("deploy", "plan", "inspect")[n // 10 % 3], "app": app}), file=run.stdin, flush=True)
+                app = {
+                    "name": f"a{n % 10}",
+                    "engine": ("kubectl", "kapp", "helm")[n % 10 % 3],
+                    "manifests": [configmap(f"a{n % 10}", {"v": str(batch)})],
+                }
+                print(
+                    json.dumps({"id": n, "op": ("deploy", "plan", "inspect")[n // 10 % 3], "app": app}),
+                    file=run.stdin,
+                    flush=True,
+                )
             assert [next(results)["result"]["exitCode"] for _ in range(100)] == [0] * 100
             time.sleep(0.5)
             if batch in (0, 1, 4, 9):
                 children = len(process.children(recursive=True))
-                rows.append([100 * (batch + 1), round(process.memory_info().rss / 2**20), process.num_fds(), process.num_threads(), children])
+                rows.append(
+                    [
+                        100 * (batch + 1),
+                        round(process.memory_info().rss / 2**20),
+                        process.num_fds(),
+                        process.num_threads(),
+                        children,
+                    ]
+                )
         run.stdin.close()
     table(["worker requests", "MB", "descriptors", "threads", "children"], rows)

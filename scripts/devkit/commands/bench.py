@@ -9,7 +9,9 @@ from devkit.bench.measure import Bench
 from devkit.sandbox import Sandbox
 from tests.support import ENGINES
 
-OTHERS = {each.__name__: each for each in (others.overheads, others.verdict, others.stack, others.worker, others.scaling)}
+OTHERS = {
+    each.__name__: each for each in (others.overheads, others.verdict, others.stack, others.worker, others.scaling)
+}
 
 
 def main(argv: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""Hits deploys, rollbacks, deletes and migrations with faults at random instants. One plain deploy must then mend all."""
+"""Hits deploys, rollbacks, deletes and migrations with faults. One plain deploy must then mend all."""
 
 import argparse
 import random
@@ -56,7 +56,9 @@ def run(engine: str, rounds: int, seed: str) -> int:
                     kw.close()
         finally:
             kw.close()
-    print(f"{engine}: {failures} of {rounds} failed; faults that hit a live run: {dict(sorted(hits.items()))}", flush=True)
+    print(
+        f"{engine}: {failures} of {rounds} failed; faults that hit a live run: {dict(sorted(hits.items()))}", flush=True
+    )
     return failures
 
 
@@ -89,7 +91,11 @@ class Trial:
         if fault in ("paused", "restarted", "rivals"):
             for each in runs:
                 ended = each.wait()
-                assert ended.code == 0 or (fault != "rivals" and ended.error["code"] == "lock_lost") or ended.error["code"] == "not_found", ended
+                assert (
+                    ended.code == 0
+                    or (fault != "rivals" and ended.error["code"] == "lock_lost")
+                    or ended.error["code"] == "not_found"
+                ), ended
 
         def wake() -> None:
             victim.signal(signal.SIGCONT)
@@ -109,7 +115,11 @@ class Trial:
         objects = [*maps, service("web"), deployment("web", f"ok:{stamp}")]
         if chooser.random() < 0.5:
             return objects, objects, stamp
-        extra = [hook(job("hook"), "pre-upgrade,pre-rollback")] if hooks and self.app.engine.name == "helm" and chooser.random() < 0.4 else []
+        extra = (
+            [hook(job("hook"), "pre-upgrade,pre-rollback")]
+            if hooks and self.app.engine.name == "helm" and chooser.random() < 0.4
+            else []
+        )
         return chart(self.app.kw.cwd / stamp, [*objects, *extra]), objects, stamp
 
     def mend(self, chooser: random.Random, verb: str, wake=lambda: None) -> None:

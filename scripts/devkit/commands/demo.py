@@ -36,7 +36,9 @@ def _show(engine: str, sandbox: Sandbox, env: dict[str, str]) -> None:
     def kappwrap(*args: str, pipe: str = "") -> str:
         print(f"\n$ kappwrap {shlex.join(args)}{pipe}", flush=True)
         argv, answer = [sys.executable, "-m", "kappwrap", *args], subprocess.PIPE if pipe else None
-        return subprocess.run(argv, env=env, cwd=ROOT, check=True, text=True, stdin=subprocess.DEVNULL, stdout=answer).stdout
+        return subprocess.run(
+            argv, env=env, cwd=ROOT, check=True, text=True, stdin=subprocess.DEVNULL, stdout=answer
+        ).stdout
 
     app = ["-a", "guestbook", "-n", f"on-{engine}", "--service-account", "deployer"]
     source = ["--engine", engine, "-f", "configs/guestbook"]

@@ -31,7 +31,9 @@ def main(argv: list[str]) -> int:
         folder, env = Path(name), os.environ | program_variables() | {"KUBECONFIG": str(sandbox.caller_kubeconfig)}
         deploy = ["deploy", "-a", "shop", "-n", "prod", "-f", "shop.yaml", "-y"]
         _write(folder, cart="cart:1.4", search="search:2.0")
-        subprocess.run([sys.executable, "-m", "kappwrap", *deploy, "--create-namespace", "-q"], env=env, cwd=folder, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "kappwrap", *deploy, "--create-namespace", "-q"], env=env, cwd=folder, check=True
+        )
         _write(folder, cart="cart:1.5-crash", search="search:2.1-slow-3")
         with Terminal([*deploy, "--fail-after", "5s", "--report", "report.html"], env, folder, COLUMNS) as screen:
             screen.until("CrashLoopBackOff")
@@ -40,7 +42,10 @@ def main(argv: list[str]) -> int:
             screen.wait()
         prompt = f"\x1b[2m$\x1b[0m kappwrap {' '.join(deploy)}\n"
         ended = _screen(screen.raw).partition("Deployment prod/search")[2].partition("\n")[2]
-        with sync_playwright() as playwright, playwright.chromium.launch(executable_path=system_program("chromium")) as browser:
+        with (
+            sync_playwright() as playwright,
+            playwright.chromium.launch(executable_path=system_program("chromium")) as browser,
+        ):
             page = browser.new_page(viewport={"width": 1100, "height": 1000})
             page.goto((folder / "report.html").as_uri())
             page.screenshot(path=IMAGES / "report.png")
