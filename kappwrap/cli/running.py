@@ -9,12 +9,14 @@ from typing import Any
 import click
 
 from kappwrap.cli.selection import invocation_of, stack_of
+from kappwrap.cluster.access import Access
 from kappwrap.errors import Cancelled, KappwrapError
 from kappwrap.process.budget import Budget, CancelToken, cancel_with
 from kappwrap.report.reporter import Reporter, Wanted
 from kappwrap.report.text import json_line
 from kappwrap.results import AppResult, Result
 from kappwrap.spec.files import check_writable
+from kappwrap.spec.stack import Stack
 
 Given = Mapping[str, Any]
 
@@ -77,8 +79,25 @@ def _result(command: str, given: Given, reporter: Reporter, cancel: CancelToken,
         check_writable(given["plan_out"])
     invocation = invocation_of(given)
     stack = stack_of(command, invocation, given)
+    with Access() as access:
+        # The proxy starts while the rest of kappwrap is imported and the sources are read.
+        if stack.entries and command not in ("render", "publish"):
+            access.warm_up(given.get("kubeconfig"), stack.entries[0].cluster.context or invocation.get("context"))
+        return _execute(command, given, invocation, stack, access, reporter, cancel, asks=asks)
 
-    from kappwrap.engines.factory import Factory
+
+def _execute(
+    command: str,
+    given: Given,
+    invocation: Given,
+    stack: Stack,
+    access: Access,
+    reporter: Reporter,
+    cancel: CancelToken,
+    *,
+    asks: bool,
+) -> Result:
+    from kappwrap.engines.factory import Factory, site_of
     from kappwrap.operations.execute import execute
     from kappwrap.operations.options import Options
 
@@ -91,9 +110,9 @@ def _result(command: str, given: Given, reporter: Reporter, cancel: CancelToken,
     reporter.start(
         [AppResult(name=each.app.name, cluster=each.cluster_name, needs=tuple(each.needs)) for each in entries]
     )
-    return execute(
-        command, stack, options, Factory(given.get("kubeconfig"), invocation.get("context")), reporter.take, cancel
-    )
+    factory = Factory(given.get("kubeconfig"), invocation.get("context"))
+    site_of(factory).access = access
+    return execute(command, stack, options, factory, reporter.take, cancel)
 
 
 def _fields_of(kind: Any, given: Given) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import base64
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from msgspec import Struct
 from kappwrap.cluster.api import SECRETS, SERVICE_ACCOUNTS
 from kappwrap.cluster.client import ApiError
 from kappwrap.cluster.connection import Connection
-from kappwrap.cluster.kubeconfig import Context, untrusted_context
-from kappwrap.errors import Forbidden, Unauthenticated
+from kappwrap.cluster.kubeconfig import Context, caller_context, untrusted_context
+from kappwrap.errors import Forbidden, KappwrapError, Unauthenticated
 from kappwrap.process.budget import Budget
 from kappwrap.process.folder import PrivateFolder
 
@@ -59,6 +59,12 @@ class Access:
         with self._lock:
             self._folder = self._folder or PrivateFolder()
             return self._folder.subfolder()
+
+    def warm_up(self, kubeconfig: str | None, context: str | None) -> None:
+        """Starts the caller's proxy, which makes no request yet. Any fault comes up again when it is needed."""
+        if kubeconfig is None or Path(kubeconfig).is_file():  # a pipe can be read only once
+            with suppress(KappwrapError), self.connect(caller_context(kubeconfig, context), Identity(), Budget()):
+                pass
 
     @contextmanager
     def connect(self, caller: Context, identity: Identity, budget: Budget) -> Iterator[Connection]:

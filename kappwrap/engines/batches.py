@@ -20,7 +20,7 @@ from kappwrap.planning.model import Objects
 from kappwrap.process.programs import find_program
 from kappwrap.process.threads import parallel_map
 
-_WORTH_A_PROCESS = 40  # objects; starting kubectl costs as much as applying about twenty
+_WORTH_A_PROCESS = 20  # objects; starting kubectl costs as much as applying about ten
 _PROCESSES = 4
 
 

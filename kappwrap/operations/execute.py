@@ -26,7 +26,6 @@ class Verb(Struct, frozen=True):
     action: str  # MODULE.FUNCTION, imported only when it is used
     loads: bool = False  # it reads the sources
     order: int = 0  # 1 follows `needs`, -1 reverses them
-    offline: bool = False
     check: str | None = None  # runs for every app before the action runs for any
 
 
@@ -41,10 +40,10 @@ VERBS = {
     "history": Verb("reading.history"),
     "get": Verb("reading.get"),
     "list": Verb("reading.list_apps"),
-    "render": Verb("render.render", loads=True, offline=True),
+    "render": Verb("render.render", loads=True),
     "rbac": Verb("render.rbac", loads=True),
     "import": Verb("importing.import_objects"),
-    "publish": Verb("publish.publish", loads=True, offline=True, check="publish.check_publishable"),
+    "publish": Verb("publish.publish", loads=True, check="publish.check_publishable"),
     "cleanup": Verb("cleanup.find_strays"),
     "doctor": Verb("doctor.doctor"),
 }
@@ -106,8 +105,6 @@ def _prepare(job: Job, verb: Verb) -> None:
         check_restricted(job.entry, job.options.restricted)
     default_engine(job.app)
     check_options(job.app.engine, job.app.raw_options)
-    if not verb.offline and job.entry in job.run.stack.entries[:1]:
-        job.warm_up()
     if verb.loads:
         in_background(lambda: job.sources)(job.budget)  # a read of stdin or a pipe may block for ever
     if verb.check:

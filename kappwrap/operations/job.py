@@ -2,14 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kappwrap.cluster.access import Identity
 from kappwrap.cluster.api import Api
 from kappwrap.cluster.connection import Connection
 from kappwrap.engines.base import Engine
@@ -92,14 +91,6 @@ class Job:
     @property
     def api(self) -> Api:
         return self.connection.api(self.budget)
-
-    def warm_up(self) -> None:
-        """Starts the proxy, which makes no request yet, so that it is up once the sources are read."""
-        site = self.run.site
-        with suppress(KappwrapError):  # bad sources are reported first; this fault comes up again
-            self._held.enter_context(
-                site.access.connect(site.caller(self.entry.cluster.context), Identity(), self.budget)
-            )
 
     def engine(self, kind: type[Engine], app: App | None = None) -> Engine:
         app = app or self.app

@@ -25,6 +25,7 @@ from kappwrap.spec.relative import assignments
 
 LOOPBACK_REGISTRY = re.compile(r"oci://(?:127\.0\.0\.1|localhost)[:/]")  # spoken to without TLS, as Docker does
 _LOOKUP = re.compile(rb"\{\{(?:[^{}]|\{(?!\{)|\}(?!\}))*?\blookup\b")
+_RELEASE = re.compile(rb"\.(?:Revision|IsUpgrade|IsInstall)\b|\.Release\b(?!\.)")
 _CRD_FILE = re.compile(r"(?:charts/[^/]+/)*crds/.*\.(?:ya?ml|json)")
 
 
@@ -36,6 +37,7 @@ class Chart(Struct, frozen=True):
     crds: dict[str, bytes]  # the files under crds/, subcharts included
     stored: dict[str, bytes]  # the files that Helm keeps in its record
     reads_cluster: bool
+    reads_release: bool  # its revision, or whether it is an upgrade
 
     @property
     def arguments(self) -> list[str]:
@@ -65,6 +67,7 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
     for name, content in contents.items():
         files.note(f"chart/{name}", content)
     files.note("values", json_text([values, app.set, app.set_string, app.set_file]).encode())
+    templates = [*contents.values(), repr([values, app.set, app.set_string]).encode()]  # `tpl` runs values too
     return Chart(
         path=os.path.abspath(path),
         label=f"{about.get('name')}-{about.get('version')}" if isinstance(about, dict) else str(app.chart),
@@ -72,7 +75,8 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
         set_flags=flags,
         crds={name: content for name, content in contents.items() if _CRD_FILE.fullmatch(name)},
         stored=_stored(contents),
-        reads_cluster=any(_LOOKUP.search(text) for text in (*contents.values(), repr([values, app.set]).encode())),
+        reads_cluster=any(map(_LOOKUP.search, templates)),
+        reads_release=any(map(_RELEASE.search, templates)),
     )
 
 

@@ -50,7 +50,8 @@ class Renderer(Struct, frozen=True):
             documents.extend(read_render(text))
             return "# nothing"
 
-        verb = ["upgrade", "--install", "--reset-values"] if as_release else ["install"]
+        # A dry run of an upgrade also parses the whole deployed release, so it is used only where it matters.
+        verb = ["upgrade", "--install", "--reset-values"] if as_release and self.chart.reads_release else ["install"]
         flags = ["--dry-run=server", "--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
         with post_renderer(take, self.scratch, self.budget) as (more, env):
             context = f"--kube-context={connection.context_name}"
