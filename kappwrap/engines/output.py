@@ -22,6 +22,7 @@ _PASSING = re.compile(
     r"connection refused|was refused|connection reset|broken pipe|\bEOF\b|i/o timeout|TLS handshake timeout|GOAWAY"
     r"|connection lost|[Tt]oo many requests|currently unable to handle|an error on the server|etcdserver: "
     r"|cluster unreachable|has been modified|resource conflict|unable to return a response|is shutting down"
+    r"|failed to delete release"  # all that Helm says of any fault in an uninstall
 )
 
 

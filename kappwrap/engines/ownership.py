@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from kappwrap.engines.base import Engine
-from kappwrap.engines.registry import ENGINES, RESERVED, claim_on, unmarked
+from kappwrap.engines.registry import ENGINES, PASSING, RESERVED, claim_on, unmarked
 from kappwrap.manifest.objects import Object, Ref, annotations_of, put, uid_of, with_metadata
 from kappwrap.planning.fields import Trie, is_of, stranded, union
 from kappwrap.planning.model import Objects, Plan, Style
@@ -38,10 +38,11 @@ class Owner(Struct, frozen=True):
 
     def owns(self, live: Object) -> bool:
         ours = {type(engine) for engine in self.engines if engine.owns(live)}
-        return bool(ours) and not any(kind.claim(live) for kind in ENGINES.values() if kind not in ours)
+        is_ours = bool(ours) or annotations_of(live).get(PASSING) == self.name
+        return is_ours and not any(kind.claim(live) for kind in ENGINES.values() if kind not in ours)
 
     def objection(self, live: Object) -> str | None:
-        claim, reserved = claim_on(live), annotations_of(live).get(RESERVED)
+        claim, reserved = claim_on(live), annotations_of(live).get(RESERVED) or annotations_of(live).get(PASSING)
         if self.owns(live) or (claim is None and reserved == self.name) or self.is_handed_over(live):
             return None
         return (
@@ -61,7 +62,7 @@ class Owner(Struct, frozen=True):
         return declared
 
     def hand_over(self, plan: Plan, *, reserve: bool = True) -> None:
-        """Strips the marks of what leaves the app and of what enters it. A reservation bridges a crash in between."""
+        """Strips the marks of what leaves the app and of what enters it. An annotation bridges a crash in between."""
         api, style = self.engine.api, self.engine.style
 
         def edit(ref: Ref) -> None:
@@ -71,7 +72,8 @@ class Owner(Struct, frozen=True):
                 if uid_of(live) != uid_of(found) or (ref in plan.spared and not self.owns(live)):
                     return None
                 bare = _inheriting(unmarked(live), style) if ref in plan.taken else unmarked(live)
-                return with_metadata(bare, annotations={RESERVED: plan.heirs.get(ref, self.name)} if reserve else None)
+                key = PASSING if ref in plan.taken or ref in plan.heirs else RESERVED
+                return with_metadata(bare, annotations={key: plan.heirs.get(ref, self.name)} if reserve else None)
 
             if kind := api.kind_of(found):
                 api.edit(kind, found, changed, verb=style.verb)

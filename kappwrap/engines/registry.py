@@ -12,7 +12,9 @@ from kappwrap.spec.app import App
 from kappwrap.spec.decoding import nearest
 
 ENGINES: dict[str, type[Engine]] = {each.name: each for each in (KappEngine, HelmEngine, KubectlEngine)}
-RESERVED = "kappwrap.dev/reserved-for"  # NAMESPACE/APP: no engine will delete it, and that app needs no --adopt
+# Each names an app as NAMESPACE/APP, on an object that bears no engine's mark. That app needs no --adopt for it.
+RESERVED = "kappwrap.dev/kept-for"  # it has left the app, and is never deleted
+PASSING = "kappwrap.dev/passing-to"  # it is the app's already, and only waits for the engine's mark
 
 
 def engine_named(name: str) -> type[Engine]:
@@ -35,7 +37,7 @@ def check_options(engine: str | None, options: Iterable[str]) -> None:
 
 def unmarked(obj: Object) -> Object:
     return without_metadata(
-        obj, lambda key, value: key == RESERVED or any(each.is_mark(key, value) for each in ENGINES.values())
+        obj, lambda key, value: key in (RESERVED, PASSING) or any(each.is_mark(key, value) for each in ENGINES.values())
     )
 
 

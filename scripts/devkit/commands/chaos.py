@@ -33,12 +33,11 @@ def main(argv: list[str]) -> int:
     engines = options.engine or list(ENGINES)
     with ThreadPoolExecutor(len(engines)) as threads:
         failures = sum(threads.map(lambda name: run(name, options.rounds, options.seed), engines))
-    print(f"{failures} of {options.rounds * len(engines)} rounds failed")
     return int(failures > 0)
 
 
 def run(engine: str, rounds: int, seed: str) -> int:
-    """On a sandbox of its own, since the faults include its API server. Returns the number of failed rounds."""
+    """On a sandbox of its own, since the faults include its API server. It stops at the first failure, and then returns 1."""
     failures, hits = 0, Counter()
     with Sandbox.start() as sandbox, tempfile.TemporaryDirectory(prefix="kw-") as folder:
         kw = Kappwrap({"KUBECONFIG": str(sandbox.caller_kubeconfig)}, Path(folder), Path(folder))
@@ -53,11 +52,12 @@ def run(engine: str, rounds: int, seed: str) -> int:
                 except (AssertionError, TimeoutError) as error:
                     failures += 1
                     print(f"{engine}, round {number}, {verb} hit by {fault}: FAILED\n{error}", flush=True)
-                    kw.close()
+                    break
         finally:
             kw.close()
     print(
-        f"{engine}: {failures} of {rounds} failed; faults that hit a live run: {dict(sorted(hits.items()))}", flush=True
+        f"{engine}: {number + 1 - failures} rounds passed; faults that hit a live run: {dict(sorted(hits.items()))}",
+        flush=True,
     )
     return failures
 
@@ -95,7 +95,7 @@ class Trial:
                     ended.code == 0
                     or (fault != "rivals" and ended.error["code"] == "lock_lost")
                     or ended.error["code"] == "not_found"
-                ), ended
+                ), ended.error
 
         def wake() -> None:
             victim.signal(signal.SIGCONT)
