@@ -24,6 +24,12 @@ _BOMS = (
 )
 _SEPARATOR = re.compile(r"^\ufeff?(?:---|\.\.\.)(?=\s|\Z)|^%(?:YAML|TAG) .*", re.MULTILINE)
 _PREAMBLE = re.compile(r"(?:[\s\ufeff]+|#.*)*")
+_KIND = re.compile(r"[A-Z][A-Za-z0-9]*")
+_SLIPS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    "^```": "remove the Markdown fence",
+    ":\u00a0|^ *\u00a0": "replace the non-breaking space, as copied from a web page, with a plain one",
+}
 _JSON = msgspec.json.Decoder(float_hook=number)
 
 
@@ -92,6 +98,8 @@ def documents_of(value: Any, place: str) -> Iterator[Document]:
                 f"{place}: the document has no {field}",
                 hint="add it, or move the file away if it is not a manifest; a values file goes with --values",
             )
+    if not _KIND.fullmatch(value["kind"]):
+        raise BadInput(f"{place}: {kind!r} is not a kind", hint="write it in CamelCase, such as ConfigMap")
     if kind == "Kustomization" and value["apiVersion"].startswith("kustomize.config.k8s.io/"):
         raise BadInput(f"{place}: this is a kustomization", hint="give its folder to -k instead of -f")
     if not isinstance(value.setdefault("metadata", {}), dict):
@@ -104,8 +112,10 @@ def _values(text: str, name: str, unique_keys: bool) -> Iterator[tuple[int, Any]
         try:
             parsed = (None if unique_keys else _json_values(chunk)) or [(0, parse(chunk, unique_keys=unique_keys))]
         except ParseError as error:
-            at = chunk.split("\n")[error.line : error.line + 1]
-            hint = "indent with spaces, not tabs" if at and at[0].lstrip(" ").startswith("\t") else "correct the YAML"
+            near = "\n".join(chunk.split("\n")[max(0, error.line - 1) : error.line + 1])
+            hint = next(
+                (hint for slip, hint in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "correct the YAML"
+            )
             raise BadInput(f"{name}:{line + error.line}: {error}", hint=hint) from None
         yield from ((line + offset, value) for offset, value in parsed if value is not None)
 

@@ -50,9 +50,9 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
 def render(job: Job, estate: Estate) -> Goal:
     engine, chart = estate.engine, renderer(job, job.sources, job.namespace)
     # Helm refuses even a dry run of a release that is pending, as it may be for `plan`, which repairs nothing.
-    as_release = engine.runs_charts and not (engine.record and engine.record.status == "pending")
+    as_upgrade = engine.runs_charts and bool(engine.record and engine.record.status not in ("pending", "deleted"))
     with job.phase("render"):
-        rendered = chart.on_cluster(job.connection, as_release=as_release) if chart else Rendered(())
+        rendered = chart.on_cluster(job.connection, as_upgrade=as_upgrade) if chart else Rendered(())
         goal = goal_of(job, rendered, type(engine), job.api.is_namespaced)
     if not engine.runs_charts:
         refuse_hooks(goal, engine.name)

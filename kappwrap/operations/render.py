@@ -29,7 +29,7 @@ def rendered_goal(job: Job) -> Goal:
     if job.options.use_cluster:
         chart = renderer(job, job.sources, job.namespace)
         with job.phase("render"):
-            rendered = chart.on_cluster(job.connection, as_release=kind.runs_charts) if chart else Rendered(())
+            rendered = chart.on_cluster(job.connection, as_upgrade=False) if chart else Rendered(())
             return goal_of(job, rendered, kind, job.api.is_namespaced)
     try:
         namespace = job.namespace

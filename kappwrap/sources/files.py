@@ -36,7 +36,7 @@ class Files:
 
     def walk(self, folder: str, *, hidden: bool = False) -> Iterator[str]:
         """Every file below `folder` in a stable order. Links are followed, and a loop is walked once."""
-        seen = set()
+        seen, skipped = set(), None if self.root else ".git"  # Helm would follow a link in there too
 
         def refuse(error: OSError) -> None:  # to skip it would prune the objects inside
             raise BadInput(f"cannot read {error.filename}: {error.strerror}", hint="check its permissions")
@@ -47,7 +47,7 @@ class Files:
             folders[:] = sorted(
                 name
                 for name in folders
-                if (hidden or name[0] != ".") and name != ".git" and os.path.realpath(f"{parent}/{name}") not in seen
+                if (hidden or name[0] != ".") and name != skipped and os.path.realpath(f"{parent}/{name}") not in seen
             )
             yield from (os.path.join(parent, name) for name in sorted(names) if hidden or name[0] != ".")
 

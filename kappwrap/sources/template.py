@@ -41,8 +41,8 @@ class Renderer(Struct, frozen=True):
         documents = read_render(self._template())
         return self._rendered(documents, "", self.chart.values)
 
-    def on_cluster(self, connection: Connection, *, as_release: bool) -> Rendered:
-        """With the cluster's capabilities and `lookup`; `as_release` adds the revision and whether it is an upgrade."""
+    def on_cluster(self, connection: Connection, *, as_upgrade: bool) -> Rendered:
+        """With the cluster's capabilities and `lookup`; `as_upgrade` renders it as the release's next revision."""
         documents: list[Document] = []
 
         # Helm would check each object against the cluster, and fail on a CRD that is yet to come. It is shown none.
@@ -51,7 +51,7 @@ class Renderer(Struct, frozen=True):
             return "# nothing"
 
         # A dry run of an upgrade also parses the whole deployed release, so it is used only where it matters.
-        verb = ["upgrade", "--install", "--reset-values"] if as_release and self.chart.reads_release else ["install"]
+        verb = ["upgrade", "--reset-values"] if as_upgrade and self.chart.reads_release else ["install"]
         flags = ["--dry-run=server", "--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
         with post_renderer(take, self.scratch, self.budget) as (more, env):
             context = f"--kube-context={connection.context_name}"

@@ -52,9 +52,9 @@ def load_config(path: str, flags: Keys, picked: Sequence[str] = (), fallbacks: K
 
 
 def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallbacks: Keys) -> Stack:
-    if data.get("version", VERSION) != VERSION:
+    if str(data.get("version", VERSION)) != str(VERSION):
         raise BadSetting(("version",), f"this kappwrap reads version {VERSION}", hint="correct it, or upgrade kappwrap")
-    file = convert(data, File)
+    file = convert({**data, "version": VERSION}, File)
     if "apps" not in data:
         raise BadSetting((), "it lists no apps", hint="add `apps:`; write `apps: {}` if there are to be none")
     if file.name is not None:

@@ -106,6 +106,16 @@ def test_keep_history_and_a_rollback_from_there(app, cluster, ns, kw):
     assert names(cluster, ns) == {"again"}
 
 
+@pytest.mark.engines("helm")
+def test_a_deleted_release_with_ten_revisions_can_be_installed_again(app, cluster, ns):
+    app.deploy([configmap()])
+    for _ in range(9):
+        cluster.helm("rollback", "demo", "1", "-n", ns)
+    app.delete("--keep-history")
+    app.deploy([configmap("again")])
+    assert names(cluster, ns) == {"again"}
+
+
 def test_orphan_forgets_the_app_and_leaves_its_objects(app, cluster, ns, kw):
     app.deploy([deployment("web")])
     pods = pod_uids(cluster, ns)

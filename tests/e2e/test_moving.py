@@ -101,6 +101,17 @@ def test_a_migration_says_what_is_lost_and_can_be_killed_and_run_again(app, clus
     assert cluster.api.list("v1", "Secret", ns, labels="owner=helm") == []
 
 
+def test_an_object_caught_between_two_engines_is_still_pruned(app, cluster, ns):
+    app.deploy([configmap(), configmap("caught")])
+    between = {"labels": None, "annotations": None}
+    cluster.api.patch("v1", "ConfigMap", "caught", ns, {"metadata": between})
+    cluster.api.patch(
+        "v1", "ConfigMap", "caught", ns, {"metadata": {"annotations": {"kappwrap.dev/passing-to": f"{ns}/demo"}}}
+    )
+    app.deploy([configmap()])
+    assert names(cluster, ns) == {"settings"}
+
+
 def test_import_gives_back_what_was_written_and_adopting_it_restarts_nothing(app, cluster, ns, kw, delete_later):
     definition = cluster.api.create(delete_later(crd(f"{ns}.example.test")))
     cluster.kubectl("wait", "--for=condition=Established", f"crd/{definition['metadata']['name']}")

@@ -64,6 +64,7 @@ def test_all_missing_rights_are_named_before_the_first_write(app, cluster, ns):
         pytest.param({"files": ["../outside.yaml"]}, {}, "outside", id="path"),
         pytest.param({"files": ["link.yaml"]}, {}, "outside", id="link"),
         pytest.param({"files": [], "chart": "chart"}, {}, "outside", id="chart-link"),
+        pytest.param({"files": [], "chart": "hiding"}, {}, "outside", id="link-under-git"),
         pytest.param({"kustomize": "up"}, {}, "outside", id="kustomize-up"),
         pytest.param({"kustomize": "remote"}, {}, "not a local path", id="kustomize-remote"),
         pytest.param({"configFiles": [{"name": "c", "files": ["link.yaml"]}]}, {}, "outside", id="config-file"),
@@ -76,6 +77,9 @@ def test_restricted_refuses(keys, top, said, kw_offline, tmp_path):
     inside = tmp_path / "tenant"
     (tmp_path / "outside.yaml").write_text(manifest(configmap("outside")))
     (chart(inside / "chart", [configmap()]) / "stolen").symlink_to(tmp_path / "outside.yaml")
+    (chart(inside / "hiding", [configmap()], files={".git/HEAD": "x"}) / ".git/stolen").symlink_to(
+        tmp_path / "outside.yaml"
+    )
     (inside / "link.yaml").symlink_to(tmp_path / "outside.yaml")
     for name, base in {"up": "../..", "remote": "http://127.0.0.1:1/base.yaml"}.items():
         (inside / name).mkdir()

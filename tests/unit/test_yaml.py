@@ -113,6 +113,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
         pytest.param(f"{TWO}data:\n\tkey: x\n", "x:11: .*cannot start", id="tab"),
         pytest.param(f"{TWO}data: [\n", "x:1[01]: ", id="unclosed"),
         pytest.param(f"{TWO}---\nkind: Pod\n", "x:11: the document has no apiVersion", id="no-version"),
+        pytest.param(TWO.replace("ConfigMap", "configmap"), "x:1: 'configmap' is not a kind", id="kind"),
         pytest.param("- a\n", "x:1: this is a list", id="array"),
         pytest.param("a: {{ .Values.x }}\n", "x:1: a key must be text", id="template"),
         pytest.param("a: *b\n", "x:1: the alias", id="alias"),

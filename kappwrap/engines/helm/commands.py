@@ -35,6 +35,7 @@ _ANY_VERB = ("--qps", "--burst-limit")
 _FOR_UPGRADE = ("--cleanup-on-fail", "--render-subchart-notes", "--wait-for-jobs")
 OPTIONS = frozenset((*_ANY_VERB, *_FOR_UPGRADE))
 
+_NO_TRIMMING = "--history-max=0"  # Helm would not spare the last good revision
 _SOURCE = "kappwrap/manifests.yaml"
 _ENVELOPE = 2000  # bytes of a record that are neither chart nor manifest
 
@@ -51,7 +52,6 @@ class Commands(Struct, frozen=True):
             work.on_hooks([ref_of(hook) for hook in work.hooks if "rollback" in "".join(hook_events(hook))])
         self._define_kinds(work.plan)
         flags = [
-            "--history-max=0",
             *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self._is_live else "post-install"),
         ]
         if self._major > 3:
@@ -65,7 +65,7 @@ class Commands(Struct, frozen=True):
                 stack.enter_context(manifest_swapped(self.engine.api, base, self._text(self._as_found(work.plan))))
             if target:
                 stack.enter_context(manifest_swapped(self.engine.api, target, planned))
-                self._run("rollback", [str(target.number), *flags])
+                self._run("rollback", [str(target.number), _NO_TRIMMING, *flags])
             else:
                 stack.enter_context(_announcing(work, lambda: hooks_of(number)))
                 self._upgrade(work, planned, [*flags, f"--labels={MADE}={number}"])
@@ -103,7 +103,9 @@ class Commands(Struct, frozen=True):
             untouched = manifest_text(self._document(each.object, each.place) for each in hooks)
             return self._text(objects, sources) + untouched
 
-        flags = ["--install", "--reset-values", "--skip-crds", "--hide-notes", "--disable-openapi-validation", *flags]
+        # `upgrade --install` picks between the two by the record whose name sorts last, which is v9 rather than v10.
+        verb, *own = ("upgrade", "--reset-values", _NO_TRIMMING) if self._is_live else ("install", "--replace")
+        flags = [*own, "--skip-crds", "--hide-notes", "--disable-openapi-validation", *flags]
         if work.plan.taken:
             flags.append("--take-ownership")
         if work.description:
@@ -118,7 +120,7 @@ class Commands(Struct, frozen=True):
                 json_text({"apiVersion": "v2", "name": self.engine.app, "version": "0.0.0"})
             )
             chart, stdin = (work.chart.arguments, work.chart.stdin) if work.chart else ([empty], b"")
-            self._run("upgrade", [*chart, *flags, *more], env, stdin)
+            self._run(verb, [*chart, *flags, *more], env, stdin)
 
     def _hook_flags(self, work: Work, after: str) -> list[str]:
         if work.skip_hooks:
@@ -173,7 +175,7 @@ class Commands(Struct, frozen=True):
         self, verb: str, arguments: Sequence[str], env: Mapping[str, str] | None = None, stdin: bytes = b""
     ) -> None:
         engine, budget = self.engine, self.engine.api.budget
-        allowed = OPTIONS if verb == "upgrade" else _ANY_VERB
+        allowed = {"upgrade": OPTIONS, "install": OPTIONS - {"--cleanup-on-fail"}}.get(verb, _ANY_VERB)
         argv = [
             *(find_program("helm"), verb, engine.app, *arguments, *UNTHROTTLED),
             f"--namespace={engine.namespace}",

@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
 
 
 def run(engine: str, rounds: int, seed: str) -> int:
-    """On a sandbox of its own, since the faults include its API server. It stops at the first failure, and then returns 1."""
+    """On a sandbox of its own, since its API server is hit too. Returns 1 at the first failure."""
     failures, hits = 0, Counter()
     with Sandbox.start() as sandbox, tempfile.TemporaryDirectory(prefix="kw-") as folder:
         kw = Kappwrap({"KUBECONFIG": str(sandbox.caller_kubeconfig)}, Path(folder), Path(folder))
@@ -62,6 +62,17 @@ def run(engine: str, rounds: int, seed: str) -> int:
     return failures
 
 
+def _kill_strays(run) -> int:
+    """All but the guard of the private folder, whose disk would go with the machine."""
+    killed = 0
+    for process in run.strays():
+        with suppress(psutil.Error):
+            if "rm -rf" not in " ".join(process.cmdline()):
+                process.kill()
+                killed += 1
+    return killed
+
+
 class Trial:
     def __init__(self, sandbox: Sandbox, app: AppHandle) -> None:
         self.sandbox, self.app = sandbox, app
@@ -75,10 +86,7 @@ class Trial:
         runs = [victim]
         if fault == "sigkill-all":  # as when the machine's job runner ends a whole tree
             victim.signal(signal.SIGSTOP)
-            for process in victim.strays():
-                with suppress(psutil.Error):
-                    if "rm -rf" not in " ".join(process.cmdline()):  # the disk would go with the machine
-                        process.kill()
+            wait_until(lambda: not _kill_strays(victim), "the end of the tree")
         if fault in ("sigkill", "sigkill-all", "sigterm", "frozen"):
             victim.signal({"sigterm": signal.SIGTERM, "frozen": signal.SIGSTOP}.get(fault, signal.SIGKILL))
         elif fault == "paused":
