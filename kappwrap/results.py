@@ -174,6 +174,7 @@ class Result(Value, frozen=True, kw_only=True):
     exit_code: int = 0
     error: Failure | None = None
     apps: tuple[AppResult, ...] = ()
+    warnings: tuple[str, ...] = ()  # those that are about no one app
     checks: tuple[Check, ...] = ()
 
     @classmethod

@@ -45,6 +45,9 @@ def _command(name: str, summary: str, params: Sequence[click.Parameter], *exampl
     epilog = _examples(
         *(example if "kappwrap" in example.split() else f"kappwrap {name} {example}" for example in examples)
     )
+    if flags.APP[0] in params:
+        listed = {each.name for each in params}
+        params = [*params, *(each for each in flags.ACCEPTED if each.name not in listed)]
     short = summary.split(". ")[0].rstrip(".") + "."
     kappwrap.add_command(
         click.Command(name, params=list(params), callback=callback, help=summary, short_help=short, epilog=epilog)
@@ -58,7 +61,7 @@ _command(
         *APP,
         *SOURCE,
         flags.CREATE_NAMESPACE,
-        switch("--atomic", help="On failure go back to the last good revision, or remove a first install."),
+        flags.ATOMIC,
         value("--plan", "plan_in", meta="FILE", type=flags.PATH, help="Do exactly what `plan --out` wrote, or exit 6."),
         switch("--redeploy", help="Run the engine even if nothing has changed."),
         switch("--upgrade-only", help="Fail if the app is not installed yet."),
@@ -174,7 +177,10 @@ _command(
     "-a shop --chart ./chart --values prod.yaml",
 )
 _command(
-    "test", "Run a Helm release's tests, with their logs.", [*APP, *WRITING[2:4], *WHERE, *OUTPUT], "-a shop -n prod"
+    "test",
+    "Run a Helm release's tests, with their logs.",
+    [*APP, flags.FAIL_AFTER, flags.LOCK_TIMEOUT, *WHERE, *OUTPUT],
+    "-a shop -n prod",
 )
 _command(
     "rbac",

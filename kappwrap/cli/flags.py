@@ -1,5 +1,6 @@
 """The flags, in the groups that commands share. An app's flag has the name of its field in `App`."""
 
+import copy
 from typing import Any
 
 import click
@@ -74,11 +75,15 @@ GUARDS = [
     switch("--force-conflicts/--no-force-conflicts", help="Take back fields that others wrote. The default."),
 ]
 RAW_OPTION = values("--raw-option", "raw_options", meta="FLAG", help="A flag for the engine, from its allow-list.")
+FAIL_AFTER = value(
+    "--fail-after", meta="TIME", help="How long a pod's error may last. Default 60s; 15s for an absent image."
+)
+LOCK_TIMEOUT = value("--lock-timeout", meta="TIME", help="How long to queue for the app's lock. Default 5m.")
 WRITING = [
     switch("-y", "--yes", help="Do not ask first. It lifts no guard."),
     switch("--wait/--no-wait", help="Wait until the app is ready, or gone. The default."),
-    value("--fail-after", meta="TIME", help="How long a pod's error may last. Default 60s; 15s for an absent image."),
-    value("--lock-timeout", meta="TIME", help="How long to queue for the app's lock. Default 5m."),
+    FAIL_AFTER,
+    LOCK_TIMEOUT,
     value("--history-max", meta="N", type=COUNT, help="Revisions to keep. Default 10."),
     value("--description", meta="TEXT", help="A note for the history."),
     switch("--recover", help="Repair a Helm release that another tool left pending."),
@@ -86,6 +91,7 @@ WRITING = [
     RAW_OPTION,
 ]
 CREATE_NAMESPACE = switch("--create-namespace", help="Create the app's namespace. It is never deleted with the app.")
+ATOMIC = switch("--atomic", help="On failure go back to the last good revision, or remove a first install.")
 SHOW_SECRETS = switch("--show-secrets", help="Print secret values instead of masking them.")
 DRY_RUN = switch("--dry-run", help="Show what it would do, and change nothing.")
 EXIT_CODE = switch("--exit-code", help="Exit 3 if there are changes, drift or objects that are not ready.")
@@ -96,3 +102,13 @@ OUTPUT = [
     switch("-v", "--verbose", help="Show every change, diff and line of the engine."),
     switch("-q", "--quiet", help="Show no progress."),
 ]
+
+
+def _unlisted(option: click.Option) -> click.Option:
+    hidden = copy.copy(option)
+    hidden.hidden = True
+    return hidden
+
+
+# A script may keep one list of an app's flags for every command. Each command lists only those that matter to it.
+ACCEPTED = [*map(_unlisted, (*APP[1:], *SOURCE, *GUARDS, *WRITING, CREATE_NAMESPACE, ATOMIC))]

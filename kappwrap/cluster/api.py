@@ -12,7 +12,7 @@ from kappwrap.cluster.discovery import Catalog, Discovery, Kind
 from kappwrap.cluster.transport import Transport
 from kappwrap.errors import Forbidden
 from kappwrap.manifest.objects import Object, Ref
-from kappwrap.process.budget import Budget
+from kappwrap.process.budget import Budget, now
 from kappwrap.process.threads import parallel_map
 
 CONFIG_MAPS = Kind("", "v1", "ConfigMap", "configmaps", True)
@@ -28,6 +28,7 @@ SERVICE_ACCOUNTS = Kind("", "v1", "ServiceAccount", "serviceaccounts", True)
 BOOKKEEPER = "kappwrap-bookkeeping"  # the field manager of what kappwrap writes without an engine
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_CATALOG_LIFE = 60.0
 _PAGE = 500
 _FEW = 3  # up to this many objects of a kind are cheaper to get than to pick from a list of everyone's
 
@@ -47,6 +48,10 @@ class Api(Client):
 
     def catalog(self, *, refresh: bool = False) -> Catalog:
         return self._discovery.catalog(self, refresh=refresh)
+
+    def recent_catalog(self) -> Catalog:
+        """For the start of a run, on a connection that may have been open for days."""
+        return self.catalog(refresh=now() - self._discovery.read_at > _CATALOG_LIFE)
 
     def kind_of(self, obj: Object) -> Kind | None:
         group, _, version = obj["apiVersion"].rpartition("/")

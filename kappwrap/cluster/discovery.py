@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from kappwrap.cluster.client import ApiError, Client
 from kappwrap.errors import Unreachable
+from kappwrap.process.budget import now
 from kappwrap.process.threads import parallel_map
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
@@ -61,6 +62,7 @@ class Discovery:
     def __init__(self) -> None:
         self._catalog: Catalog | None = None
         self._lock = threading.Lock()
+        self.read_at = now()
 
     def catalog(self, client: Client, *, refresh: bool = False) -> Catalog:
         if self._catalog is not None and not refresh:
@@ -69,7 +71,7 @@ class Discovery:
             client.budget.check()
         try:
             if self._catalog is None or refresh:
-                self._catalog = _read(client)
+                self._catalog, self.read_at = _read(client), now()
             return self._catalog
         finally:
             self._lock.release()

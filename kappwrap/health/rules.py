@@ -102,7 +102,7 @@ def _replicas(obj: Object) -> int:
 
 def _leaving(obj: Object) -> Verdict | None:
     extra = _count(obj, "replicas") - _replicas(obj)
-    return Verdict("progressing", f"{extra} old pods still to go") if extra > 0 else None
+    return Verdict("progressing", f"old pods still to go: {extra}") if extra > 0 else None
 
 
 def _deployment(obj: Object, facts: Facts) -> Verdict:

@@ -20,7 +20,7 @@ from kappwrap.state.store import Store
 class Estate:
     def __init__(self, job: Job) -> None:
         self._job, api = job, job.api
-        catalog = in_background(api.catalog)
+        catalog = in_background(api.recent_catalog)
         self.store = Store(api, job.namespace, job.app.name)
         engine, retiring = self._find_engines()
         catalog(job.budget)

@@ -148,7 +148,7 @@ def _waits(run: Run, jobs: Sequence[Job], verb: Verb) -> Waits:
 
 
 def _result(run: Run, apps: list[AppResult]) -> Result:
-    result = Result.of(run.command, tuple(apps))
+    result = replace(Result.of(run.command, tuple(apps)), warnings=tuple(run.shared.get("warnings", ())))
     if run.command == "doctor":
         checks = tuple(dict.fromkeys(check for app in apps for check in app.checks))
         return replace(result, apps=(), checks=checks)

@@ -176,6 +176,8 @@ class Job:
         self._held.close()
         self.note(phases=self._phases, warnings=tuple(self._warnings))
         results = [_masked(self.result, self.masker)] if self.instead is None or self.result.error else self.instead
+        if results is self.instead:
+            self.run.shared.setdefault("warnings", []).extend(self._warnings)
         for result in results:
             self.run.on_event(Event(result, result.name, result.namespace, result.cluster))
         return results

@@ -109,7 +109,9 @@ def explained(job: Job, error: KappwrapError, findings: Findings) -> KappwrapErr
         return error
     has_failed = any(resource.status == "failed" for resource in findings.resources)
     is_about_readiness = isinstance(error, NotReady | TimedOut) or (has_failed and isinstance(error, EngineFailed))
-    blockers = tuple(each for each in findings.blockers if each.reason != "NotApplied") if is_about_readiness else ()
+    # Beside a failure, an object that is merely still on its way is no blocker.
+    blameless = ("NotApplied", "NotReady") if has_failed else ("NotApplied",)
+    blockers = tuple(each for each in findings.blockers if each.reason not in blameless) if is_about_readiness else ()
     job.note_findings(replace(findings, blockers=blockers))
     if not blockers:
         return error

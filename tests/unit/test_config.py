@@ -122,6 +122,12 @@ def test_bad_usage_gives_exactly_one_result(argv, said, kw_offline):
     assert result["error"]["code"] == "bad_input" and said in result["error"]["message"] and result["error"]["hint"]
 
 
+def test_an_apps_flags_are_accepted_by_every_command_for_an_app(kw_offline):
+    flags = ["-a", "x", "-f", ROOT / "configs/guestbook", "--atomic", "--adopt", "-y", "--history-max", "3"]
+    assert "kind: Deployment" in kw_offline("render", *flags, expect=0).stdout
+    assert "--atomic" not in kw_offline("render", "--help").stdout
+
+
 def test_help_has_examples_and_completion_knows_the_commands(kw_offline):
     assert "kappwrap deploy -a shop" in kw_offline("deploy", "--help", expect=0).stdout
     assert "_KAPPWRAP_COMPLETE" in kw_offline("completion", "zsh", expect=0).stdout

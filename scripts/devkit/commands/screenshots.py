@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 from rich.console import Console
-from rich.terminal_theme import MONOKAI
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from devkit import ROOT
@@ -22,20 +22,30 @@ from tests.support import configmap, deployment, manifest, service
 from tests.support.engines import program_variables
 
 IMAGES = ROOT / "docs/images"
-COLUMNS = 104
+COLUMNS = 126
+_BASE = [
+    (18, 22, 29),
+    (255, 123, 127),
+    (86, 204, 130),
+    (229, 176, 75),
+    (121, 170, 255),
+    (196, 155, 247),
+    (102, 204, 221),
+]
+THEME = TerminalTheme((70, 76, 88), (235, 238, 243), [*_BASE, (235, 238, 243)])  # its background only tints dim text
 
 
 def main(argv: list[str]) -> int:
     IMAGES.mkdir(exist_ok=True)
     with Sandbox.start() as sandbox, tempfile.TemporaryDirectory() as name:
         folder, env = Path(name), os.environ | program_variables() | {"KUBECONFIG": str(sandbox.caller_kubeconfig)}
-        deploy = ["deploy", "-a", "shop", "-n", "prod", "-f", "shop.yaml", "-y"]
+        deploy = ["deploy", "-a", "shop", "-n", "prod", "-f", "shop.yaml", "-y", "--fail-after", "5s"]
         _write(folder, cart="cart:1.4", search="search:2.0")
         subprocess.run(
             [sys.executable, "-m", "kappwrap", *deploy, "--create-namespace", "-q"], env=env, cwd=folder, check=True
         )
-        _write(folder, cart="cart:1.5-crash", search="search:2.1-slow-3")
-        with Terminal([*deploy, "--fail-after", "5s", "--report", "report.html"], env, folder, COLUMNS) as screen:
+        _write(folder, cart="cart:1.5-crash", search="search:2.1-slow-2")
+        with Terminal([*deploy, "--report", "report.html"], env, folder, COLUMNS) as screen:
             screen.until("CrashLoopBackOff")
             time.sleep(1.5)
             running = _screen(screen.raw)
@@ -78,7 +88,7 @@ def _html(*panes: str) -> str:
     def pane(text: str) -> str:
         console = Console(record=True, width=COLUMNS, file=io.StringIO())
         console.print(Text.from_ansi(text))
-        return console.export_html(theme=MONOKAI, inline_styles=True, code_format="<pre>{code}</pre>")
+        return console.export_html(theme=THEME, inline_styles=True, code_format="<pre>{code}</pre>")
 
     style = (
         "main{width:max-content;background:#12161d;color:#d9d9d9;padding:6px 22px}"
