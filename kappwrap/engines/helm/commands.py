@@ -72,8 +72,7 @@ class Commands(Struct, frozen=True):
 
     def uninstall(self, work: Work) -> None:
         # Helm deletes whatever its manifest lists, even what is now kept or another's.
-        stubs = (owned(obj, ()) for obj in work.plan.doomed.values())
-        with manifest_swapped(self.engine.api, self.versions[0], self._text(stubs)):
+        with manifest_swapped(self.engine.api, self.versions[0], self._text(self._as_found(work.plan))):
             self._run("uninstall", ["--keep-history", *(["--no-hooks"] if work.skip_hooks else [])])
 
     def test(self) -> KappwrapError | None:
@@ -155,7 +154,8 @@ class Commands(Struct, frozen=True):
         for step in plan.steps:
             if step.live and step.action != "replace":
                 yield owned(step.live, step.managers) if step.change else step.desired
-        yield from (owned(obj, ()) for obj in plan.doomed.values())
+        # Whole, since a kill leaves this manifest in the record, where the next run may rely on it.
+        yield from (owned(obj, self.engine.style.managers) for obj in plan.doomed.values())
 
     def _text(self, objects: Iterable[Object], sources: Mapping[tuple[str, str], str] | None = None) -> str:
         def document(obj: Object) -> tuple[str, str]:

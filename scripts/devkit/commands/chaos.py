@@ -1,9 +1,11 @@
 """Hits deploys, rollbacks, deletes and migrations with faults. One plain deploy must then mend all."""
 
 import argparse
+import itertools
 import random
 import signal
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,7 @@ from tests.support.runs import Kappwrap
 
 VERBS = {"deploy": 5, "rollback": 2, "delete": 2, "migrate": 2}
 FAULTS = {"sigkill": 5, "sigkill-all": 3, "sigterm": 3, "frozen": 2, "paused": 2, "restarted": 1, "rivals": 3}
+_STOP = threading.Event()
 LEASE = {"KAPPWRAP_LEASE_SECONDS": "9"}  # so that a frozen holder is replaced soon
 
 
@@ -32,34 +35,37 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     engines = options.engine or list(ENGINES)
     with ThreadPoolExecutor(len(engines)) as threads:
-        failures = sum(threads.map(lambda name: run(name, options.rounds, options.seed), engines))
+        try:
+            failures = sum(threads.map(lambda name: run(name, options.rounds, options.seed), engines))
+        finally:
+            _STOP.set()  # on a signal, each engine ends with its round
     return int(failures > 0)
 
 
 def run(engine: str, rounds: int, seed: str) -> int:
     """On a sandbox of its own, since its API server is hit too. Returns 1 at the first failure."""
-    failures, hits = 0, Counter()
+    passed, hits = 0, Counter()
     with Sandbox.start() as sandbox, tempfile.TemporaryDirectory(prefix="kw-") as folder:
         kw = Kappwrap({"KUBECONFIG": str(sandbox.caller_kubeconfig)}, Path(folder), Path(folder))
         trial = Trial(sandbox, AppHandle(kw, "default", ENGINES[engine]))
         try:
             trial.mend(random.Random(seed), "deploy")
-            for number in range(rounds):
+            for number in itertools.takewhile(lambda _: not _STOP.is_set(), range(rounds)):
                 chooser = random.Random(f"{seed} {engine} {number}")
                 verb, fault = (chooser.choices(list(each), list(each.values()))[0] for each in (VERBS, FAULTS))
                 try:
                     hits[fault] += trial.round(chooser, verb, fault)
+                    passed += 1
                 except (AssertionError, TimeoutError) as error:
-                    failures += 1
                     print(f"{engine}, round {number}, {verb} hit by {fault}: FAILED\n{error}", flush=True)
                     break
         finally:
             kw.close()
     print(
-        f"{engine}: {number + 1 - failures} rounds passed; faults that hit a live run: {dict(sorted(hits.items()))}",
+        f"{engine}: {passed} rounds passed; faults that hit a live run: {dict(sorted(hits.items()))}",
         flush=True,
     )
-    return failures
+    return int(passed < rounds)
 
 
 def _kill_strays(run) -> int:
