@@ -57,17 +57,26 @@ def compare(bench: Bench, sizes: list[int], engines: list[str], repeats: int, li
         if size <= 100 and not alone:  # beyond, it only adds to the time of bare Helm 4, which it runs
             contenders["helmfile"] = partial(_by_commands, bench, "helm4", partial(_helmfile, bench), limit)
         lives = defaultdict(list)
+        # At this size these sleep in their own throttles for minutes, so they are run side by side.
+        sleepers = [
+            name for name in contenders if size >= 1000 and name in ("bare helm3", "bare helm4", "bare kubectl")
+        ]
         for _ in range(repeats):
             for name, contender in contenders.items():
-                lives[name].append(_life(bench, contender))
+                lives[name] += [] if name in sleepers else [_life(bench, contender)]
+            with ThreadPoolExecutor() as threads:
+                ended = threads.map(partial(_life, bench, is_alone=False), map(contenders.get, sleepers))
+                for name, life in zip(sleepers, ended, strict=True):
+                    lives[name].append(life)
         _report(size, lives)
 
 
-def _life(bench: Bench, contender) -> Life:
+def _life(bench: Bench, contender, *, is_alone: bool = True) -> Life:
     home, audit = bench.namespace(), bench.sandbox.audit
     mark = audit.mark()
     costs, is_cut = contender(home)
-    requests = len(audit.since(mark, user="caller")) or len(audit.since(mark, user="admin"))
+    own = {} if is_alone else {"namespace": home}
+    requests = len(audit.since(mark, user="caller", **own)) or len(audit.since(mark, user="admin"))
     bench.settle(home)
     return Life([cost.seconds for cost in costs], max(cost.own_megabytes for cost in costs), requests, is_cut)
 

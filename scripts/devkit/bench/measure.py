@@ -45,10 +45,9 @@ class Bench:
     def settle(self, name: str) -> None:
         """Untimed, so that one contender's leftovers do not slow the next."""
         self.sandbox.api.delete("v1", "Namespace", name)
-        while self.sandbox.api.list("v1", "Pod", name) or (
-            psutil.cpu_percent(0.3) > 25 and self.sandbox.api.find("v1", "Namespace", name)
-        ):
-            time.sleep(0.2)
+        end = time.monotonic() + 30
+        while time.monotonic() < end and (self.sandbox.api.list("v1", "Pod", name) or psutil.cpu_percent(0.3) > 25):
+            time.sleep(0.1)
 
     def run(self, *argv: object, engine: str = "helm4", limit: float = 3600) -> Cost:
         """Raises TimeoutError past the limit."""
