@@ -140,7 +140,9 @@ def pristine(live: Object) -> Object:
         return obj
     if obj["kind"] == "Job" and labels_of(obj) == dig(obj, "spec", "template", "metadata", "labels"):
         obj["metadata"].pop("labels")  # the server's copy, for a Job that was given none
-    obj["spec"] = _less(obj["spec"], _SPECS[obj["kind"]])
+    once = {"completions": 1, "parallelism": 1}  # defaults only together
+    is_run_once = obj["kind"] == "Job" and once.items() <= obj["spec"].items()
+    obj["spec"] = _less(obj["spec"], _SPECS[obj["kind"]] | (once if is_run_once else {}))
     path = (*(pod_template_path(obj) or ()), "spec")
     return put(obj, path, _pod_spec(dig(obj, *path))) if dig(obj, *path, "containers") else _service(obj)
 

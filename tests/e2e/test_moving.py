@@ -132,6 +132,7 @@ def test_import_gives_back_what_was_written_and_adopting_it_restarts_nothing(app
             for obj in objects
         }
 
+    del written[1]["spec"]["type"]  # ClusterIP is a default, even where it was spelled out
     assert by_name(yaml.safe_load_all(imported.stdout)) == by_name(written)
     assert "--show-secrets" in imported.stderr
     assert [obj["kind"] for obj in kw("import", "-n", ns, "-l", "pick=me", "-o", "json").app["objects"]] == [

@@ -33,7 +33,8 @@ def has(condition):
 
 
 def event_message(api, ns, reason):
-    return wait_until(lambda: api.list("v1", "Event", ns, fields=f"reason={reason}"), f"a {reason} event")[0]["message"]
+    events = wait_until(lambda: api.list("v1", "Event", ns, fields=f"reason={reason}"), f"a {reason} event")
+    return "\n".join(event["message"] for event in events)  # they are listed by name, not by time
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ class KappEngine(Engine):
     @staticmethod
     def claim(live: Object) -> str | None:
         label = labels_of(live).get(marks.APP)
-        return f"the kapp app labelled {marks.APP}={label}" if label else None
+        return f"the kapp app labelled {marks.APP}={label}" if label and marks.is_made_by_kapp(live) else None
 
     @staticmethod
     def is_mark(key: str, value: str) -> bool:
@@ -120,7 +120,7 @@ class KappEngine(Engine):
         def declared(live: Object) -> Object:
             original = annotations_of(live).get(marks.ORIGINAL)
             obj = msgspec.json.decode(original) if original else owned(live, self.style.managers)
-            return normalised(Document(obj, "kapp's copy")).object
+            return normalised(Document(without_metadata(obj, self.is_mark), "kapp's copy")).object
 
         return Content(objects=in_install_order(map(declared, self._labelled(metadata_only=False).values())))
 
@@ -164,6 +164,8 @@ class KappEngine(Engine):
         flags = [
             f"--wait={waits}".lower(),
             f"--existing-non-labeled-resources-check={bool(plan.taken)}".lower(),
+            # A Job without labels gets those of its template, where an earlier kapp app's may remain.
+            f"--dangerous-override-ownership-of-existing-resources={bool(plan.taken)}".lower(),
             f"--wait-timeout={self._patience}",
             f"--apply-timeout={self._patience}",
             *_only_changes(plan),
