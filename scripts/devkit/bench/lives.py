@@ -1,6 +1,5 @@
 """A life is four steps: install, deploy unchanged, change one service, delete."""
 
-import json
 import statistics
 import time
 from collections import defaultdict
@@ -114,7 +113,7 @@ def _bare(engine: str, home: str, version: str | None) -> list[list]:
 
 
 def helmfile_argv(bench: Bench, releases: list[dict]) -> list:
-    (bench.folder / "helmfile.yaml").write_text(json.dumps({"helmDefaults": {"wait": True}, "releases": releases}))
+    (bench.folder / "helmfile.yaml").write_text(yaml.safe_dump({"helmDefaults": {"wait": True}, "releases": releases}))
     return [tool("helmfile"), "--helm-binary", tool("helm4")]
 
 
