@@ -66,7 +66,7 @@ def test_the_reports_of_a_failed_stack(kw, ns, tmp_path, tab):
     requests = []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto((tmp_path / "report.html").as_uri())
-    expect(tab.locator("h1")).to_contain_text("failed")
+    expect(tab.locator("h1")).to_have_text("1 of 3 apps failed")
     expect(tab.locator(".blocker .log")).to_contain_text("fatal: simulated crash")
     expect(tab.locator("svg .edge")).to_have_count(1)
     expect(tab.locator("#grid tbody tr")).to_contain_text(["failed", "skipped", "deployed"])
