@@ -34,7 +34,7 @@ _GRACES = {Outlook.ABSENT: 15.0, Outlook.ERROR: 60.0}
 _HOOK_CLEAN_UP = 3.0  # seconds for the engine to notice a failed hook by itself and honour its delete policy
 _WATCH_LAG = 2.0
 _RECHECK = 0.1
-_WAITING = Assessment(Verdict("pending", "is not applied yet", "NotApplied"))
+_WAITING = Assessment(Verdict("pending", "waiting for the engine", "NotApplied"))
 
 
 class Listener(Protocol):
