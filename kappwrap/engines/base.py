@@ -9,6 +9,7 @@ from msgspec import Struct
 from kappwrap.cluster.api import Api
 from kappwrap.cluster.connection import Connection
 from kappwrap.cluster.rights import Right
+from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.output import Console
 from kappwrap.errors import BadInput
 from kappwrap.manifest.objects import Document, Object, Ref
@@ -135,6 +136,10 @@ class Engine(ABC):
         """Delete the engine's record and nothing else."""
 
     # Writing
+
+    @property
+    def kubectl(self) -> Kubectl:
+        return Kubectl(self.connection, self.api, self.console)
 
     def check(self, work: Work) -> None:
         """Refuse, before any write, what this engine cannot do."""

@@ -1,7 +1,6 @@
 """Carrying a plan out: the steps that are the same on every engine, around the engine's own."""
 
 from kappwrap.engines.base import Work
-from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.ownership import Owner
 from kappwrap.health.gone import await_gone
 from kappwrap.manifest.objects import uid_of
@@ -13,9 +12,9 @@ def apply(owner: Owner, work: Work) -> None:
     engine, plan = owner.engine, work.plan
     owner.hand_over(plan)
     owner.claim_stranded(plan)
-    _kubectl(owner).apply([step.desired for step in plan.shared if step.change], SHARED.managers[0])
+    owner.engine.kubectl.apply([step.desired for step in plan.shared if step.change], SHARED.managers[0])
     if plan.replaced:
-        _kubectl(owner).delete(plan.replaced)
+        owner.engine.kubectl.delete(plan.replaced)
         await_gone(engine.api, plan.replaced)
     engine.apply(work)
     sweep(owner, plan.doomed)
@@ -33,8 +32,4 @@ def sweep(owner: Owner, doomed: Objects) -> None:
     """Deletes what the engine's own record had lost sight of, such as the objects of a failed upgrade."""
     live = owner.engine.api.read(doomed, metadata_only=True)
     left = {ref: obj for ref, obj in live.items() if uid_of(obj) == uid_of(doomed[ref]) and owner.owns(obj)}
-    _kubectl(owner).delete({ref: obj for ref, obj in left.items() if not obj["metadata"].get("deletionTimestamp")})
-
-
-def _kubectl(owner: Owner) -> Kubectl:
-    return Kubectl(owner.engine.connection, owner.engine.api, owner.engine.console)
+    owner.engine.kubectl.delete({ref: obj for ref, obj in left.items() if not obj["metadata"].get("deletionTimestamp")})

@@ -49,10 +49,14 @@ class Facts(Struct, frozen=True):
 READY = Verdict("ready")
 
 
+def is_opted_out(obj: Object) -> bool:
+    return annotations_of(obj).get("kappwrap.dev/wait") == "false"
+
+
 def needs_judging(obj: Object, rule: ReadinessRule | None) -> bool:
     """False for an object that is ready as soon as it exists."""
     ref = ref_of(obj)
-    if annotations_of(obj).get("kappwrap.dev/wait") == "false":
+    if is_opted_out(obj):
         return False
     if ref.group_kind == ("", "Service") and not rule:
         return bool(dig(obj, "spec", "type") == "LoadBalancer")

@@ -63,11 +63,6 @@ def read_value(data: bytes, name: str, *, unique_keys: bool = False) -> Any:
     return found[0][1] if found else None
 
 
-def read_values(data: bytes, name: str) -> list[tuple[int, Any]]:
-    """Every document of a file that is not empty, with its line."""
-    return list(_values(decode(data, name), name, False))
-
-
 def read_documents(data: bytes, name: str) -> list[Document]:
     """The objects in a file, with lists such as `List` and `RoleList` unwrapped."""
     documents: list[Document] = []

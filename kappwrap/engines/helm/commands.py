@@ -10,14 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from kappwrap.engines.base import Engine, Work
-from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.helm.releases import LIMIT, MADE, Version, manifest_swapped, manifest_text, packed
 from kappwrap.engines.output import failure
 from kappwrap.errors import BadInput, KappwrapError
+from kappwrap.health.rules import is_opted_out
 from kappwrap.manifest.objects import (
     CRD,
     Object,
-    annotations_of,
     defined_kinds,
     ref_of,
     with_metadata,
@@ -124,7 +123,7 @@ class Commands(Struct, frozen=True):
     def _hook_flags(self, work: Work, after: str) -> list[str]:
         if work.skip_hooks:
             return ["--no-hooks"]
-        opted_out = any(annotations_of(step.desired).get("kappwrap.dev/wait") == "false" for step in work.plan.steps)
+        opted_out = any(is_opted_out(step.desired) for step in work.plan.steps)
         return (
             ["--wait"] if work.wait and not opted_out and any(after in hook_events(hook) for hook in work.hooks) else []
         )
@@ -138,7 +137,7 @@ class Commands(Struct, frozen=True):
             if step.ref.group_kind == CRD and defined_kinds([step.desired]).keys() & used
         ]
         engine = self.engine
-        Kubectl(engine.connection, engine.api, engine.console).apply([*map(engine.style.mark, first)], "helm")
+        engine.kubectl.apply([*map(engine.style.mark, first)], "helm")
 
     def _is_true(self, base: Version, plan: Plan) -> bool:
         """Whether the base revision's manifest will lead Helm to the plan."""

@@ -9,7 +9,6 @@ from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.cluster.discovery import Kind
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.engines.base import Engine, Record, Work, meta_of
-from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.kapp import marks
 from kappwrap.engines.kapp.record import IS_APP, KappRecord, find, parse, record_names
 from kappwrap.engines.output import failure
@@ -153,7 +152,7 @@ class KappEngine(Engine):
 
     def apply(self, work: Work) -> None:
         plan = work.plan
-        Kubectl(self.connection, self.api, self.console).finalize_first(plan.doomed)
+        self.kubectl.finalize_first(plan.doomed)
         objects = [marks.marked(self._handed(step)) for step in plan.steps]
         ordered = any(_has_own_order(obj) for obj in (*objects, *plan.doomed.values()))
         waits = ordered or any(step.ref.group_kind == CRD for step in plan.changed)

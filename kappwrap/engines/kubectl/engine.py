@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.engines.base import Engine, Record, Work, meta_of
-from kappwrap.engines.batches import Kubectl
 from kappwrap.engines.kubectl.inventory import OF, decode, encode, fingerprint, inventory_name
 from kappwrap.manifest.objects import Object, Ref, annotations_of, labels_of, with_metadata
 from kappwrap.manifest.order import in_install_order
@@ -72,19 +71,15 @@ class KubectlEngine(Engine):
     def apply(self, work: Work) -> None:
         plan, declared = work.plan, {step.ref for step in work.plan.steps}
         self._list(declared | plan.doomed.keys())
-        self._kubectl.apply([self._marked(step.desired) for step in plan.changed], _MANAGER, self._options(_FOR_APPLY))
+        self.kubectl.apply([self._marked(step.desired) for step in plan.changed], _MANAGER, self._options(_FOR_APPLY))
         self.remove(work)
         self._list(declared)
 
     def remove(self, work: Work) -> None:
-        self._kubectl.finalize_first(work.plan.doomed)
+        self.kubectl.finalize_first(work.plan.doomed)
         # Another app may have adopted an object while the apply ran.
         still = self.api.read(work.plan.doomed, metadata_only=True) if work.plan.changed else work.plan.doomed
-        self._kubectl.delete({ref: obj for ref, obj in still.items() if self.owns(obj)}, self._options(_FOR_DELETE))
-
-    @property
-    def _kubectl(self) -> Kubectl:
-        return Kubectl(self.connection, self.api, self.console)
+        self.kubectl.delete({ref: obj for ref, obj in still.items() if self.owns(obj)}, self._options(_FOR_DELETE))
 
     def _marked(self, obj: Object) -> Object:
         return with_metadata(obj, labels={_APP: self.app}, annotations={_NAMESPACE: self.namespace})
