@@ -1,25 +1,11 @@
 """The command lines of a sandbox's processes, which run in its folder, and the objects that it starts with."""
 
-import random
-import socket
 import sys
 
 from devkit.api import Object
 from devkit.toolchain import tool
 
 PROVISIONER = "sandbox.kappwrap.dev/simulated"
-
-
-def free_port() -> int:
-    """Below the kernel's ephemeral range, so that no outgoing connection takes it while its server is down."""
-    while True:
-        port = random.SystemRandom().randrange(15000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
 
 
 def command(component: str, ports: dict[str, int]) -> list[str]:

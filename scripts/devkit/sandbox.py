@@ -19,16 +19,22 @@ from devkit import ROOT, TOOLS, controlplane, pki
 from devkit.api import UNAVAILABLE, Api
 from devkit.audit import COMPONENTS, POLICY, Audit
 from devkit.locks import exclusive
+from devkit.ports import free_ports
 from devkit.toolchain import tool
 from devkit.waiting import wait_until
 
 SHARED = TOOLS / "sandbox"  # the one that scripts/sandbox leaves running
 PROCESSES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "node")
 SEATS = 1000
+PORT_TRIES = 5
 
 
 class SandboxError(Exception):
     """The sandbox did not start."""
+
+
+class PortTakenError(SandboxError):
+    """Another program took a port between its being chosen and its server's start."""
 
 
 class Sandbox:
@@ -50,11 +56,18 @@ class Sandbox:
         """Starts one in a new folder. Unless detached, it stops by itself when this process is gone."""
         for program in PROCESSES[:-1]:
             tool(program)
+        for _ in range(PORT_TRIES - 1):
+            with suppress(PortTakenError):
+                return cls._start_once(folder, detached)
+        return cls._start_once(folder, detached)
+
+    @classmethod
+    def _start_once(cls, folder: Path | None, detached: bool) -> Self:
         if folder is None:
             folder = Path(tempfile.mkdtemp(prefix="sandbox-"))
         else:
             folder.mkdir(mode=0o700, parents=True)
-        ports = {name: controlplane.free_port() for name in ("api", "etcd", "peer")}
+        ports = dict(zip(("api", "etcd", "peer"), free_ports(3), strict=True))
         (folder / "sandbox.json").write_text(json.dumps({"ports": ports, "secret": secrets.token_hex(16)}))
         if not detached:
             _record(folder / "owner.pid", os.getpid())
@@ -243,7 +256,9 @@ class Sandbox:
         def answered() -> object:
             for name in PROCESSES:
                 if (self.folder / f"{name}.pid").exists() and not self.process(name):
-                    raise SandboxError(f"{name} exited:\n{(self.folder / f'{name}.log').read_text()[-2000:]}")
+                    log = (self.folder / f"{name}.log").read_text()[-4000:]
+                    failure = PortTakenError if "address already in use" in log else SandboxError
+                    raise failure(f"{name} exited:\n{log}")
             with suppress(*UNAVAILABLE):
                 return check()
             return None

@@ -9,6 +9,7 @@ import tarfile
 
 import pytest
 import yaml
+from devkit.ports import free_ports
 
 from tests.support import (
     ENGINES,
@@ -160,9 +161,7 @@ def test_import_gives_back_what_was_written_and_adopting_it_restarts_nothing(app
 @pytest.fixture
 def registry(docker_registry, tmp_path):
     """Its address, and the variables of someone who has logged in."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    (port,) = free_ports(1)
     (tmp_path / "htpasswd").write_text(HTPASSWD)
     settings = {
         "version": 0.1,

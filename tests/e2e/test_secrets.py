@@ -3,10 +3,10 @@
 import base64
 import json
 import os
-import socket
 import subprocess
 
 import pytest
+from devkit.ports import free_ports
 
 from tests.support import chart, configmap, deployment, secret, tool, wait_until
 from tests.support.checks import config, data_of, script, writes
@@ -22,9 +22,7 @@ def decoded(cluster, ns):
 
 @pytest.fixture
 def vault(tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     env = {"VAULT_ADDR": f"http://{address}", "VAULT_TOKEN": "root", "HOME": str(tmp_path), "PATH": os.environ["PATH"]}
     argv = [
         tool("vault"),

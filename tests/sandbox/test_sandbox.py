@@ -4,10 +4,13 @@ import os
 import socket
 import ssl
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 import pytest
+from devkit import ports
 from devkit.sandbox import PROCESSES
 
 from tests.support import ROOT, ApiError, Sandbox, configmap, crd, pod, service_account, wait_until
@@ -98,3 +101,32 @@ def test_a_sandbox_stops_when_its_owner_is_killed():
         owner.kill()
     wait_until(lambda: not sandbox.folder.exists(), "the folder to go")
     wait_until(lambda: all(not each.is_running() or each.status() == "zombie" for each in processes), "the processes")
+
+
+def test_the_ports_of_one_sandbox_differ(monkeypatch):
+    few = ports.free_ports(3)
+    monkeypatch.setattr(ports, "_candidates", lambda: few)
+
+    assert all(len(set(ports.free_ports(3))) == 3 for _ in range(20))
+
+
+@pytest.mark.parametrize("place", [0, 1], ids=["api", "etcd"])
+def test_a_port_that_is_taken_before_its_server_starts_is_chosen_again(monkeypatch, place):
+    with socket.create_server(("127.0.0.1", 0)) as rival:
+        unlucky = ports.free_ports(3)
+        unlucky[place] = rival.getsockname()[1]
+        draws = [unlucky]
+        monkeypatch.setattr(
+            "devkit.sandbox.free_ports", lambda count: draws.pop() if draws else ports.free_ports(count)
+        )
+        threading.Thread(target=hang_up, args=[rival], daemon=True).start()
+
+        with Sandbox.start() as started:
+            assert not draws
+            assert started.api.request("GET", "/readyz") == "ok"
+
+
+def hang_up(server):
+    with suppress(OSError):
+        while True:
+            server.accept()[0].close()
