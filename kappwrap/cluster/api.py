@@ -12,6 +12,7 @@ from kappwrap.cluster.discovery import Catalog, Discovery, Kind
 from kappwrap.cluster.transport import Transport
 from kappwrap.errors import Forbidden
 from kappwrap.manifest.objects import Object, Ref
+from kappwrap.manifest.writer import json_text
 from kappwrap.process.budget import Budget, now
 from kappwrap.process.threads import parallel_map
 
@@ -28,6 +29,7 @@ SERVICE_ACCOUNTS = Kind("", "v1", "ServiceAccount", "serviceaccounts", True)
 BOOKKEEPER = "kappwrap-bookkeeping"  # the field manager of what kappwrap writes without an engine
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_APPLY = "application/apply-patch+yaml"
 _CATALOG_LIFE = 60.0
 _PAGE = 500
 _FEW = 3  # up to this many objects of a kind are cheaper to get than to pick from a list of everyone's
@@ -102,6 +104,12 @@ class Api(Client):
         steps: list[Any] = [{"op": "remove", "path": f"/{key}"} for key in live if key not in wanted]
         steps += [{"op": "add", "path": f"/{key}", "value": value} for key, value in wanted.items()]
         return dict(self.request("PATCH", path, steps, query=query, content_type="application/json-patch+json"))
+
+    def try_apply(self, kind: Kind, obj: Object, query: Query, *, retry: bool = True) -> Object:
+        """What a forced server-side apply would store. Nothing is written."""
+        path = kind.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+        body, query = json_text(obj).encode(), {**query, "dryRun": "All", "force": "true"}
+        return dict(self.request("PATCH", path, body, query=query, content_type=_APPLY, retry=retry))
 
     def list(
         self,

@@ -14,7 +14,7 @@ from kappwrap.health.gone import await_gone
 from kappwrap.health.rules import Facts, judge
 from kappwrap.manifest.objects import CRD, Object, Ref, dig, ref_of
 from kappwrap.manifest.order import CUSTOM, rank
-from kappwrap.manifest.writer import engine_text, json_text
+from kappwrap.manifest.writer import engine_text
 from kappwrap.planning.guards import listed
 from kappwrap.planning.model import Objects
 from kappwrap.process.programs import find_program
@@ -83,12 +83,8 @@ class Kubectl(Struct, frozen=True):
             ref, kind = ref_of(obj), self.api.kind_of(obj)
             if kind is None:
                 return f"{ref}: the cluster has no {ref.kind} in {obj['apiVersion']}"
-            query, body = {"dryRun": "All", "fieldManager": manager, "force": "true"}, json_text(obj).encode()
             try:
-                path = kind.path(ref.namespace, ref.name)
-                self.api.request(
-                    "PATCH", path, body, query=query, content_type="application/apply-patch+yaml", retry=False
-                )
+                self.api.try_apply(kind, obj, {"fieldManager": manager}, retry=False)
             except ApiError as refused:
                 return f"{ref}: {refused.message}"
             return None

@@ -34,7 +34,7 @@ class Undo:
         job = self._job
         earlier = [] if self.is_first_install else [each for each in estate.store.revisions if each.is_applied]
         if target := next((each for each in earlier if each.good), earlier[0] if earlier else None):
-            go_back(job, estate, target, asking=False)
+            go_back(job, estate, target)
             job.warn(f"rolled back to revision {target.number}")
             return
         plan = estate.planner().plan(Wish(inventory=estate.inventory()))

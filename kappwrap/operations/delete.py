@@ -23,10 +23,8 @@ _NOTHING = Goal(command="delete", source="", content=Content())
 
 
 def delete(job: Job) -> None:
-    has_asked = False
 
     def attempt(estate: Estate) -> None:
-        nonlocal has_asked
         newest, options = estate.store.newest, job.options
         has_moved_on = job.run.command == "cleanup" and (newest and newest.stack) != stack_name(job)
         if has_moved_on or not (estate.exists or ((newest or estate.engine.record) and not options.keep_history)):
@@ -37,9 +35,7 @@ def delete(job: Job) -> None:
         vet(job, estate, _NOTHING, plan)
         if options.dry_run:
             return None
-        if not has_asked:
-            has_asked = True
-            ask(job)
+        ask(job)
         return take_down(job, estate, plan, keep_history=options.keep_history)
 
     if job.options.dry_run:

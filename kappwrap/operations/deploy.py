@@ -21,7 +21,9 @@ from kappwrap.planning.model import Objects, Plan
 
 
 def deploy(job: Job) -> None:
-    verify: Callable[[Objects], None] | None = None  # set once the plan is approved, so a retry does not ask again
+    verify: Callable[[Objects], None] | None = (
+        None  # set once, since a retry finds the cluster changed by this very run
+    )
 
     def creates_namespace() -> bool:
         if job.options.upgrade_only:
@@ -36,7 +38,6 @@ def deploy(job: Job) -> None:
         if job.options.upgrade_only and not estate.exists:
             raise _not_installed(job)
         goal, plan, is_same = prepare(job, estate)
-        is_first = verify is None
         verify = verify or planfile.verify(job, estate, goal, plan)
         if is_same and _is_unchanged(job, estate, goal, plan):
             return
@@ -44,8 +45,7 @@ def deploy(job: Job) -> None:
             goal = render(job, estate)
             plan = plan_for(job, estate, goal)
         work = vet(job, estate, goal, plan)
-        if is_first and not job.options.plan_in:
-            ask(job)
+        ask(job)
         undo.started(estate, plan)
         roll_out(job, estate, goal, work, verify)
 

@@ -75,6 +75,16 @@ class Estate:
     def is_changed_outside(self) -> bool:
         return bool(self.current and self.current.is_applied and not self.is_as_left and not self.owner.retiring)
 
+    def warn_if_changed_outside(self) -> None:
+        if self.is_changed_outside:
+            number = self._job.result.revision
+            self._job.warn(f"{self.engine.name} has been run on this app since revision {number}, outside kappwrap")
+
+    @property
+    def with_objects(self) -> list[Revision]:
+        """The revisions that are no delete, newest first."""
+        return [revision for revision in self.store.revisions if revision.command != "delete"]
+
     @once
     def recorded(self) -> Content:
         return self.content(self.current) if self.current else Content()

@@ -50,13 +50,10 @@ def _look(job: Job) -> Content:
 
 
 def _deployed(job: Job, estate: Estate) -> Content:
-    revision = next((each for each in estate.store.revisions if each.command != "delete"), None)
+    revision = next(iter(estate.with_objects), None)
     if (newest := estate.current) and not newest.is_applied:
         job.warn(f"the newest revision, {newest.number}, is a {newest.command} that is {newest.status}")
-    if estate.is_changed_outside:
-        job.warn(
-            f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap"
-        )
+    estate.warn_if_changed_outside()
     content = estate.content(revision) if revision and estate.current else engine_content(job, estate)
     return replace(content, readiness=job.app.readiness or content.readiness)
 

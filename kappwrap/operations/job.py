@@ -55,6 +55,7 @@ class Job:
             name=self.app.name, namespace=self.app.namespace, cluster=entry.cluster_name, needs=tuple(entry.needs)
         )
         self.instead: list[AppResult] | None = None  # for a verb that finds apps, such as `list`
+        self.is_approved = self.options.plan_in is not None  # a plan file has had its review
         self._held = ExitStack()
         self._open_phases: dict[str, float] = {}
         self._phases: dict[str, float] = {}

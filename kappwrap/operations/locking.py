@@ -59,10 +59,7 @@ def repaired(job: Job) -> Estate:
                 estate.store.update(replace(newest, status="interrupted", message="its run died"))
                 estate.note_history()
                 job.warn(f"revision {newest.number}, a {newest.command} by {newest.actor}, was interrupted")
-    if estate.is_changed_outside:
-        job.warn(
-            f"{estate.engine.name} has been run on this app since revision {job.result.revision}, outside kappwrap"
-        )
+    estate.warn_if_changed_outside()
     return estate
 
 

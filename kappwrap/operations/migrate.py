@@ -16,10 +16,8 @@ from kappwrap.state.revision import Content
 
 def migrate(job: Job) -> None:
     kind = engine_named(str(job.options.to_engine))
-    has_asked = False
 
     def attempt(estate: Estate) -> None:
-        nonlocal has_asked
         estate.require()
         old, unfinished = estate.engine, estate.owner.retiring
         if isinstance(old, kind) and not unfinished:
@@ -44,9 +42,7 @@ def migrate(job: Job) -> None:
         work = vet(job, estate, goal, plan_for(job, estate, goal))
         if job.options.dry_run:
             return None
-        if not has_asked:
-            has_asked = True
-            ask(job)
+        ask(job)
         return roll_out(job, estate, goal, work)
 
     if job.options.dry_run:

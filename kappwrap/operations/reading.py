@@ -24,7 +24,7 @@ def history(job: Job) -> None:
 
 def get(job: Job) -> None:
     estate, options = Estate(job), job.options
-    newest = next((each for each in estate.store.revisions if each.command != "delete"), None)
+    newest = next(iter(estate.with_objects), None)
     revision = newest if options.revision is None else revision_numbered(job, estate, options.revision)
     if revision is None:
         estate.require()

@@ -17,14 +17,14 @@ def rollback(job: Job) -> None:
 
     def attempt(estate: Estate) -> None:
         nonlocal target
-        is_first, target = target is None, target or _target(job, estate)
-        go_back(job, estate, target, asking=is_first)
+        target = target or _target(job, estate)
+        go_back(job, estate, target)
 
     with locked(job):
         persistently(job, attempt)
 
 
-def go_back(job: Job, estate: Estate, target: Revision, *, asking: bool) -> None:
+def go_back(job: Job, estate: Estate, target: Revision) -> None:
     content = estate.content(target)
     # Rules say who owns a field today, so the newest ones hold.
     rules = {"ignore": job.app.ignore or estate.recorded.ignore, "readiness": job.app.readiness or content.readiness}
@@ -36,13 +36,12 @@ def go_back(job: Job, estate: Estate, target: Revision, *, asking: bool) -> None
         restores=target.engine_record if target.engine == estate.engine.name else "",
     )
     work = vet(job, estate, goal, plan_for(job, estate, goal))
-    if asking:
-        ask(job)
+    ask(job)
     roll_out(job, estate, goal, work)
 
 
 def revision_numbered(job: Job, estate: Estate, number: int) -> Revision:
-    kept = {revision.number: revision for revision in estate.store.revisions if revision.command != "delete"}
+    kept = {revision.number: revision for revision in estate.with_objects}
     if number not in kept:
         hint = f"it has {', '.join(map(str, sorted(kept)))}" if kept else "kappwrap has not deployed it yet"
         raise NotFound(f"{job.app.name} has no revision {number} with objects", hint=hint)

@@ -45,7 +45,8 @@ def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
 
 
 def ask(job: Job) -> None:
-    if confirm := job.options.confirm:
+    """Once for each app: consent also covers a retry, and the rollback of --atomic."""
+    if (confirm := job.options.confirm) and not job.is_approved:
         started = now()
         where = " on ".join(filter(None, (f"{job.app.name} in {job.namespace}", job.entry.cluster_name)))
         agreed = confirm(
@@ -54,6 +55,7 @@ def ask(job: Job) -> None:
         job.budget.postpone(now() - started)
         if not agreed:
             raise Guarded("not confirmed, so nothing was changed", hint="answer y, or add -y not to be asked")
+        job.is_approved = True
 
 
 def roll_out(

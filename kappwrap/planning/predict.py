@@ -12,7 +12,6 @@ from kappwrap.errors import Forbidden
 from kappwrap.manifest.masking import Masker
 from kappwrap.manifest.normal import declarable
 from kappwrap.manifest.objects import Object, dig
-from kappwrap.manifest.writer import json_text
 from kappwrap.planning.diffs import diff_text
 from kappwrap.planning.fields import differences, entries, is_of, merged, stranded
 from kappwrap.planning.likeness import covers
@@ -75,10 +74,7 @@ class Predictor(Struct, frozen=True):
                 if live is not None and not self._applies_as_is(live, step):
                     whole = merged(live, wanted, step.managers)
                     return step, self.api.overwrite(kind, live, whole, verb=self.style.verb, query=query)
-                patch = "application/apply-patch+yaml"
-                body = json_text(wanted).encode()
-                path = kind.path(ref.namespace, ref.name)
-                return step, self.api.request("PATCH", path, body, query=query | {"force": "true"}, content_type=patch)
+                return step, self.api.try_apply(kind, wanted, query)
             except ApiError as error:
                 if error.status != 409 or not tries_left:
                     raise

@@ -2,7 +2,6 @@
 
 import base64
 import os
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +12,7 @@ from kappwrap.cluster.api import SECRETS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.errors import BadInput
 from kappwrap.manifest.objects import Object, annotations_of, dig, labels_of, ref_of, with_metadata
-from kappwrap.manifest.reader import MAX_BYTES
+from kappwrap.manifest.packing import gunzipped, gzipped
 from kappwrap.process.threads import parallel_map
 from kappwrap.state.revision import FORMAT, Content, Revision, surplus, with_superseded
 
@@ -21,7 +20,6 @@ APP = "kappwrap.dev/history-of"
 _HEADER = "kappwrap.dev/revision"
 _PART = "kappwrap.dev/part"
 _PIECE = 900_000  # bytes; a Secret holds 1 MiB
-_GZIP = 31
 
 
 def store_rights(namespace: str) -> Iterator[Right]:
@@ -59,18 +57,17 @@ class Store:
             secrets = parallel_map(lambda each: self.api.get(SECRETS, self._namespace, each), (name, *revision.parts))
             try:
                 packed = b"".join(base64.b64decode(dig(secret, "data", "content")) for secret in secrets)
-                unpacker = zlib.decompressobj(_GZIP)
-                content = msgspec.json.decode(unpacker.decompress(packed, 2 * MAX_BYTES), type=Content)
-                if not unpacker.eof or not all(ref.name for ref in content.inventory):
+                content = msgspec.json.decode(gunzipped(packed), type=Content)
+                if not all(ref.name for ref in content.inventory):
                     raise ValueError("it is incomplete")
-            except (AttributeError, KeyError, TypeError, ValueError, zlib.error, msgspec.DecodeError):
+            except (AttributeError, KeyError, TypeError, ValueError, msgspec.DecodeError):
                 raise _damaged(self._namespace, name) from None
             self._contents[revision.number] = content
         return self._contents[revision.number]
 
     def write(self, revision: Revision, content: Content) -> Revision:
         """The Secret with the header goes last, so a revision is whole or absent."""
-        packed = zlib.compress(msgspec.json.encode(content), 3, _GZIP)
+        packed = gzipped(msgspec.json.encode(content), level=3)
         first, *rest = (packed[start : start + _PIECE] for start in range(0, len(packed), _PIECE))
         stem = f"{self._name(revision)}.{os.urandom(3).hex()}"
         revision = replace(revision, parts=tuple(f"{stem}-{index}" for index in range(len(rest))))

@@ -230,11 +230,12 @@ def test_a_chart_that_renders_differently_each_time_cannot_use_a_plan_file(app, 
     assert "renders differently" in kw("deploy", "--plan", "plan.json", "-o", "json", expect=6).error["hint"]
 
 
-def test_one_change_among_many_takes_few_requests_and_short_output(app, cluster, ns):
+@pytest.mark.parametrize(("deployments", "maps"), [(30, 150), pytest.param(200, 1000, marks=pytest.mark.slow)])
+def test_one_change_among_many_takes_few_requests_and_short_output(deployments, maps, app, cluster, ns):
     def objects(value):
         return [
-            *(configmap(f"c{index}") for index in range(150)),
-            *(deployment(f"d{index}", replicas=0) for index in range(30)),
+            *(configmap(f"c{index}") for index in range(maps)),
+            *(deployment(f"d{index}", replicas=0) for index in range(deployments)),
             configmap("odd", {"v": value}),
         ]
 

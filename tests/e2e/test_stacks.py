@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import chart, configmap, deployment, manifest, secret, service_account
+from tests.support import chart, configmap, deployment, manifest, pvc, secret, service_account
 from tests.support.checks import config, data_of, grant, names, writes
 
 
@@ -163,3 +163,27 @@ def test_a_plan_of_a_stack_allows_for_what_an_earlier_app_brings(kw, ns, new_ns,
     config(tmp_path, defaults={"namespace": ns}, apps=apps)
     assert not kw("plan", "--out", "plan.json", "-o", "json", expect=0).apps["user"]["changes"][0]["checked"]
     kw("deploy", "--plan", "plan.json", expect=0)
+
+
+def test_cleanup_is_guarded_and_hands_an_object_on(kw, cluster, ns, tmp_path, engine):
+    def describe(**apps):
+        apps = {name: {"manifests": objects} for name, objects in apps.items()}
+        config(tmp_path, name=ns, defaults={"namespace": ns, "engine": engine.name}, apps=apps)
+
+    def uid():
+        return cluster.api.get("v1", "ConfigMap", "moves", ns)["metadata"]["uid"]
+
+    kept = configmap("kept", annotations={"kappwrap.dev/keep": "true"})
+    describe(stays=[configmap("stays")], data=[pvc("data")], old=[configmap("old"), configmap("moves"), kept])
+    kw("deploy", expect=0)
+    before = uid()
+    describe(stays=[configmap("stays"), configmap("moves")])
+
+    refused = kw("cleanup", "-y", "-o", "json", expect=6)
+
+    assert {name: app["status"] for name, app in refused.apps.items()} == {"data": "failed", "old": "succeeded"}
+    assert "--allow-data-loss" in refused.error["hint"] and names(cluster, ns, "PersistentVolumeClaim") == {"data"}
+    kw("cleanup", "--allow-data-loss", expect=0)
+    kw("deploy", expect=0)
+    assert names(cluster, ns, "PersistentVolumeClaim") == set()
+    assert names(cluster, ns) == {"stays", "moves", "kept"} and uid() == before

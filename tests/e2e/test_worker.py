@@ -56,10 +56,10 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
     assert not schemas["result"].is_valid(done[6] | {"exitCode": "0"})
 
 
-def test_cancel_supersede_and_sigterm(kw, cluster, ns):
+def test_cancel_supersede_and_sigterm(kw, cluster, ns, engine):
     worker, stuck = kw.start("worker", "-n", ns), deployment("web", "slow")
     for line in (
-        request(1, stuck),
+        request(1, stuck, app={"engine": engine.name}),
         request(2, configmap("never")),
         {"id": 2, "op": "cancel"},
         request(3, configmap("never")),

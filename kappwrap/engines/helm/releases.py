@@ -1,7 +1,6 @@
 """Helm's records of a release: one Secret for each of its revisions."""
 
 import base64
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,7 +12,7 @@ from kappwrap.cluster.api import SECRETS, Api
 from kappwrap.engines.base import Record
 from kappwrap.errors import BadInput, KappwrapError
 from kappwrap.manifest.objects import Object, labels_of, uid_of, with_metadata
-from kappwrap.manifest.reader import MAX_BYTES
+from kappwrap.manifest.packing import gunzipped, gzipped
 from kappwrap.results import RevisionStatus
 
 # Helm copies a release's labels to its later revisions, so only the number proves who made one.
@@ -22,7 +21,6 @@ LIMIT = 2**20
 
 Release = dict[str, Any]
 
-_GZIP = 31
 _STATUSES: dict[str, RevisionStatus] = {"deployed": "deployed", "failed": "failed", "uninstalled": "deleted"}
 
 
@@ -101,7 +99,7 @@ def manifest_swapped(api: Api, version: Version, manifest: str) -> Iterator[None
 
 
 def packed(release: bytes) -> bytes:
-    return base64.b64encode(zlib.compress(release, wbits=_GZIP))
+    return base64.b64encode(gzipped(release))
 
 
 def manifest_text(documents: Iterable[tuple[str, str]]) -> str:
@@ -112,7 +110,7 @@ def manifest_text(documents: Iterable[tuple[str, str]]) -> str:
 def _decode(secret: Object) -> Release:
     try:
         compressed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
-        return msgspec.json.decode(zlib.decompressobj(_GZIP).decompress(compressed, MAX_BYTES), type=Release)
-    except (KeyError, ValueError, zlib.error, msgspec.DecodeError):
+        return msgspec.json.decode(gunzipped(compressed), type=Release)
+    except (KeyError, ValueError, msgspec.DecodeError):
         name = f"{secret['metadata']['namespace']}/{secret['metadata']['name']}"
         raise BadInput(f"Helm's record Secret {name} is damaged", hint="restore or delete it") from None

@@ -2,19 +2,17 @@
 
 import base64
 import hashlib
-import zlib
 from collections.abc import Iterable
 
 import msgspec
 
 from kappwrap.errors import BadInput
 from kappwrap.manifest.objects import Object, Ref, dig, ref_of
-from kappwrap.manifest.reader import MAX_BYTES
+from kappwrap.manifest.packing import gunzipped, gzipped
 
 OF = "kappwrap.dev/inventory-of"
 _FORMAT = "1"
 _LARGEST_PLAIN = 900_000
-_GZIP = 31
 
 _Tree = dict[str, dict[str, list[str]]]  # KIND.GROUP, then namespace, then names
 
@@ -31,7 +29,7 @@ def encode(namespace: str, app: str, refs: Iterable[Ref]) -> Object:
     record: Object = {"metadata": {"name": inventory_name(app), "namespace": namespace, "labels": {OF: app}}}
     if len(text) <= _LARGEST_PLAIN:
         return record | {"data": {"format": _FORMAT, "objects": text.decode()}}
-    return record | {"data": {"format": _FORMAT}, "binaryData": {"objects.gz": zlib.compress(text, wbits=_GZIP)}}
+    return record | {"data": {"format": _FORMAT}, "binaryData": {"objects.gz": gzipped(text)}}
 
 
 def fingerprint(record: Object) -> str:
@@ -45,13 +43,9 @@ def decode(record: Object) -> set[Ref]:
         raise BadInput(f"the inventory {ref} has format {version}", hint="upgrade kappwrap; nothing was changed")
     try:
         packed = dig(record, "binaryData", "objects.gz")
-        text = (
-            zlib.decompressobj(_GZIP).decompress(base64.b64decode(packed), MAX_BYTES)
-            if packed
-            else record["data"]["objects"]
-        )
+        text = gunzipped(base64.b64decode(packed)) if packed else record["data"]["objects"]
         tree = msgspec.json.decode(text, type=_Tree)
-    except (KeyError, ValueError, zlib.error, msgspec.DecodeError):
+    except (KeyError, ValueError, msgspec.DecodeError):
         raise BadInput(
             f"the inventory {ref} is damaged, so nothing was changed",
             hint=f"run `kubectl -n {ref.namespace} delete configmap {ref.name}`; the revisions list the objects too",
