@@ -156,6 +156,10 @@ class Engine(ABC):
         """The deployed hooks whose event holds this word, such as `delete` or `test`."""
         return []
 
+    def due_hooks(self, rendered: Sequence[Object], restores: str) -> list[Object]:
+        """The hooks that an `apply` with these would run."""
+        return []
+
     def test(self) -> list[tuple[Ref, Check]]:
         raise BadInput(f"{self.app} runs on {self.name}, which has no tests", hint="tests are a Helm chart's hooks")
 

@@ -10,7 +10,6 @@ from kappwrap.engines.registry import ENGINES, PASSING, RESERVED, claim_on, unma
 from kappwrap.manifest.objects import Object, Ref, annotations_of, put, uid_of, with_metadata
 from kappwrap.planning.fields import Trie, is_of, stranded, union
 from kappwrap.planning.model import Objects, Plan, Style
-from kappwrap.planning.planner import DEPLOYERS
 from kappwrap.process.threads import parallel_map
 
 
@@ -53,6 +52,9 @@ class Owner(Struct, frozen=True):
             else "exists and is not this app's"
         )
 
+    def is_claimed(self, live: Object) -> bool:
+        return bool(claim_on(live) or annotations_of(live).keys() & {RESERVED, PASSING})
+
     def unmarked(self, obj: Object) -> Object:
         return unmarked(obj)
 
@@ -64,6 +66,7 @@ class Owner(Struct, frozen=True):
     def hand_over(self, plan: Plan, *, reserve: bool = True) -> None:
         """Strips the marks of what leaves the app and of what enters it. An annotation bridges a crash in between."""
         api, style = self.engine.api, self.engine.style
+        managers = {step.ref: step.managers for step in plan.steps}
 
         def edit(ref: Ref) -> None:
             found = plan.taken.get(ref) or plan.spared[ref]
@@ -71,7 +74,7 @@ class Owner(Struct, frozen=True):
             def changed(live: Object) -> Object | None:
                 if uid_of(live) != uid_of(found) or (ref in plan.spared and not self.owns(live)):
                     return None
-                bare = _inheriting(unmarked(live), style) if ref in plan.taken else unmarked(live)
+                bare = _inheriting(unmarked(live), style, managers[ref]) if ref in plan.taken else unmarked(live)
                 key = PASSING if ref in plan.taken or ref in plan.heirs else RESERVED
                 return with_metadata(bare, annotations={key: plan.heirs.get(ref, self.name)} if reserve else None)
 
@@ -89,7 +92,7 @@ class Owner(Struct, frozen=True):
                 api.edit(kind, step.live, partial(_inheriting, style=style, others=(), more=fields), verb=style.verb)
 
 
-def _inheriting(live: Object, style: Style, others: Sequence[str] = DEPLOYERS, more: Trie = None) -> Object:
+def _inheriting(live: Object, style: Style, others: Sequence[str], more: Trie = None) -> Object:
     """Gives the engine the fields of those who deployed the object before it."""
     entries = live["metadata"].get("managedFields") or []
     earlier = [entry for entry in entries if is_of(entry, (*style.managers, *others))]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec.structs import replace
-
 from kappwrap.engines import execution
 from kappwrap.errors import Cancelled, KappwrapError, LockLost, Unauthenticated
 from kappwrap.health.gone import await_gone
@@ -23,10 +21,12 @@ class Undo:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._created: set[Ref] = set()
+        self._adopted: set[Ref] = set()
         self.is_first_install: bool | None = None  # None until the run has started to write
 
     def started(self, estate: Estate, plan: Plan) -> None:
         self._created |= {step.ref for step in plan.changed if step.action == "add"}
+        self._adopted |= {ref for ref, live in plan.taken.items() if not estate.owner.owns(live)}
         if self.is_first_install is None:
             self.is_first_install = not estate.exists
 
@@ -34,29 +34,25 @@ class Undo:
         job = self._job
         earlier = [] if self.is_first_install else [each for each in estate.store.revisions if each.is_applied]
         if target := next((each for each in earlier if each.good), earlier[0] if earlier else None):
-            go_back(job, estate, target)
+            go_back(job, estate, target, lambda plan: self._losing_nothing(plan).sparing(self._adopted))
             job.warn(f"rolled back to revision {target.number}")
             return
         plan = estate.planner().plan(Wish(inventory=estate.inventory()))
-        staying = {
-            ref: obj
-            for ref, obj in plan.doomed.items()
-            if ref not in self._created or (data_in(ref, obj) and not job.app.allow_data_loss)
-        }
-        doomed = {ref: obj for ref, obj in plan.doomed.items() if ref not in staying}
+        plan = self._losing_nothing(plan.sparing(plan.doomed.keys() - self._created))
         if self.is_first_install:
-            take_down(
-                job,
-                estate,
-                replace(plan, doomed=doomed, spared={**plan.spared, **staying}),
-                keep_history=len(estate.store.revisions) > 1,
-            )
+            take_down(job, estate, plan, keep_history=len(estate.store.revisions) > 1)
         else:
-            execution.sweep(estate.owner, doomed)
-            await_gone(job.api, doomed)
-        job.warn(f"removed the {len(doomed)} objects that this run created")
-        for ref in staying.keys() & self._created:
-            job.warn(f"{ref} may hold data, so it is left in place")
+            execution.sweep(estate.owner, plan.doomed)
+            await_gone(job.api, plan.doomed)
+        job.warn(f"removed the {len(plan.doomed)} objects that this run created")
+
+    def _losing_nothing(self, plan: Plan) -> Plan:
+        """A guard would refuse the whole undoing for these, and leave the failed revision running."""
+        job = self._job
+        holding = [ref for ref, obj in plan.doomed.items() if data_in(ref, obj) and not job.app.allow_data_loss]
+        for ref in holding:
+            job.warn(f"{ref} may hold data, so it is not deleted")
+        return plan.sparing(holding)
 
 
 @contextmanager

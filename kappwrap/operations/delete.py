@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from kappwrap.engines import execution
 from kappwrap.engines.base import Work
 from kappwrap.errors import KappwrapError, TimedOut
@@ -31,7 +29,7 @@ def delete(job: Job) -> None:
             return job.note(status="unchanged")
         plan = plan_for(job, estate, _NOTHING)
         if options.orphan:
-            plan = replace(plan, doomed={}, spared={**plan.spared, **plan.doomed}, changes=())
+            plan = plan.sparing(plan.doomed)
         vet(job, estate, _NOTHING, plan)
         if options.dry_run:
             return None

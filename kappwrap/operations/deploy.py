@@ -14,9 +14,10 @@ from kappwrap.operations.goal import Goal, offline_objects
 from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, persistently
 from kappwrap.operations.prepare import announce, plan_for, prepare, render
-from kappwrap.operations.recording import stack_name
+from kappwrap.operations.recording import as_member
 from kappwrap.operations.rights import naming_all_missing
-from kappwrap.operations.rollout import ask, roll_out, vet
+from kappwrap.operations.rollout import ask, require_same_objects, roll_out, vet
+from kappwrap.operations.siblings import claim_for_run
 from kappwrap.planning.model import Objects, Plan
 
 
@@ -40,11 +41,15 @@ def deploy(job: Job) -> None:
         goal, plan, is_same = prepare(job, estate)
         verify = verify or planfile.verify(job, estate, goal, plan)
         if is_same and _is_unchanged(job, estate, goal, plan):
+            claim_for_run(job, goal.declared)
             return
         if is_same:  # but not ready, so the engine runs, and needs a real render
             goal = render(job, estate)
             plan = plan_for(job, estate, goal)
         work = vet(job, estate, goal, plan)
+        claim_for_run(job, goal.declared)
+        if plan.replaced and goal.chart:  # the engine's own render comes only after these have been deleted
+            require_same_objects(goal, render(job, estate).declared)
         ask(job)
         undo.started(estate, plan)
         roll_out(job, estate, goal, work, verify)
@@ -63,6 +68,7 @@ def plan(job: Job) -> None:
             announce(job, found)
         else:
             vet(job, estate, goal, found)
+    claim_for_run(job, goal.declared)
     planfile.pin(job, estate, goal, found)
     if job.options.exit_code and any(not change.hook for change in job.result.changes):
         job.note(exit_code=EXIT_DIFFERS)
@@ -75,7 +81,7 @@ def _is_unchanged(job: Job, estate: Estate, goal: Goal, plan: Plan) -> bool:
     current = estate.current
     if not findings.all_ready or current is None:
         return False
-    if (seen := replace(current, good=True, stack=stack_name(job))) != current:
+    if (seen := as_member(job, replace(current, good=True))) != current:
         estate.store.update(seen)
     for note in notes:
         job.warn(note)

@@ -94,7 +94,7 @@ class Estate:
 
     def learned(self, content: Content) -> Content:
         self._job.masker.add_resolved(content.secrets.values())
-        self._job.masker.learn(content.objects)
+        self._job.masker.learn((*content.objects, *content.hook_secrets))
         return content
 
     def settled(self) -> dict[Ref, Object]:

@@ -8,7 +8,7 @@ from kappwrap.engines.base import Engine
 from kappwrap.engines.registry import ENGINES, unclaimed
 from kappwrap.errors import BadInput
 from kappwrap.manifest.normal import normalised
-from kappwrap.manifest.objects import Document, Object, Ref, by_ref, ref_of
+from kappwrap.manifest.objects import Document, Object, Ref, by_ref, is_secret, ref_of
 from kappwrap.manifest.placing import IsNamespaced, Placement, placed
 from kappwrap.operations.job import Job
 from kappwrap.sources.chart import Chart
@@ -71,6 +71,7 @@ def goal_of(job: Job, rendered: Rendered, kind: type[Engine], is_namespaced: IsN
         inputs=sources.inputs,
         secrets=sources.secrets,
         hooks=[f"{hook['kind']} {ref_of(hook).name}" for hook in hooks],
+        hook_secrets=[each.object for each in named if is_secret(each.object)],
         ignore=app.ignore,
         readiness=app.readiness,
     )

@@ -8,7 +8,7 @@ from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal
 from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, persistently
-from kappwrap.operations.prepare import plan_for
+from kappwrap.operations.prepare import plan_for, without_spent
 from kappwrap.operations.recording import engine_content
 from kappwrap.operations.rollout import ask, roll_out, vet
 from kappwrap.state.revision import Content
@@ -39,7 +39,7 @@ def migrate(job: Job) -> None:
         job.app = replace(job.app, ignore=job.app.ignore or content.ignore)
         kept = replace(content, inputs={}, hooks=(), directives=())
         goal = Goal(command="migrate", source=f"moved from {(estate.owner.retiring or old).name}", content=kept)
-        work = vet(job, estate, goal, plan_for(job, estate, goal))
+        work = vet(job, estate, goal, without_spent(plan_for(job, estate, goal)))
         if job.options.dry_run:
             return None
         ask(job)

@@ -24,7 +24,8 @@ from kappwrap.spec.files import read_file, write_atomically
 from kappwrap.spec.relative import assignments
 
 FORMAT = 1
-_CHECKSUM = re.compile(rb"(?<!sha256:)\b[0-9a-f]{32,}")  # charts put hashes of their Secrets in annotations
+# Charts put hashes of their Secrets in annotations and variables. An image's tag only looks like one.
+_CHECKSUM = re.compile(rb'("image":"[^"]*")|(?<!sha256:)\b[0-9a-f]{32,}')
 
 
 class Pin(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -74,8 +75,8 @@ def pin(job: Job, estate: Estate, goal: Goal, plan: Plan) -> None:
         return
     found = job.run.shared["pin", job.entry.key] = _pin(job, estate, goal, plan, _keys(estate))
     secrets = [value for obj in (*goal.content.objects, *goal.hooks) for value in secret_values(obj)]
-    if secrets and not found.keyed_by:
-        job.warn("the plan file does not pin the Secrets' values of a first install; set KAPPWRAP_PLAN_KEY to pin them")
+    if (secrets or job.sources.secrets) and not found.keyed_by:
+        job.warn("a first install's plan file pins no secret value or checksum; set KAPPWRAP_PLAN_KEY to pin them")
     flags = job.options.invocation.get("flags", {})
     given = [value for text in (*flags.get("set", ()), *flags.get("setString", ())) for _, value in assignments(text)]
     if any(
@@ -127,7 +128,7 @@ def verify(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Callable[[Object
         f"the live {name} has changed" for name in {**old.live, **new.live} if old.live.get(name) != new.live.get(name)
     )
     refuse(f"the plan differs in: {change}" for change in sorted({*old.changes} ^ {*new.changes}))
-    return lambda again: refuse(other_objects(_digests(job, again, keys), map(str, again)))
+    return lambda again: refuse(other_objects(_digests(job, goal, again, keys), map(str, again)))
 
 
 def _keys(estate: Estate) -> dict[str, str]:
@@ -154,23 +155,24 @@ def _pin(job: Job, estate: Estate, goal: Goal, plan: Plan, keys: Mapping[str, st
         revision=estate.store.newest.number if estate.store.newest else None,
         keyed_by=next(iter(keys), ""),
         changes=[change for change in changes if not change.endswith(f" {home}")],
-        objects=_digests(job, by_ref((*goal.shared, *goal.content.objects, *goal.hooks)), keys),
-        live=_digests(job, {ref: declarable(obj) | {"uid": uid_of(obj)} for ref, obj in live.items()}, keys),
+        objects=_digests(job, goal, by_ref((*goal.shared, *goal.content.objects, *goal.hooks)), keys),
+        live=_digests(job, goal, {ref: declarable(obj) | {"uid": uid_of(obj)} for ref, obj in live.items()}, keys),
     )
 
 
-def _digests(job: Job, objects: Objects, keys: Mapping[str, str]) -> dict[str, str]:
+def _digests(job: Job, goal: Goal, objects: Objects, keys: Mapping[str, str]) -> dict[str, str]:
     key = next(iter(keys.values()), "").encode()
     # Which values are known to be secret must not depend on what else the run has read.
     masker = Masker()
     masker.add_resolved(job.sources.secrets.values())
-    masker.learn(obj for obj in objects.values() if is_secret(obj))
+    secrets = [*filter(is_secret, (*goal.content.objects, *goal.hooks, *objects.values()))]
+    masker.learn(secrets)
     short = [value.encode() for value in job.sources.secrets.values() if value]
 
     def digest(obj: Object) -> str:
         text = msgspec.json.encode(obj if key else masked(obj, masker), order="sorted")
-        if not key:
-            text = _CHECKSUM.sub(b"", text)
+        if not key and (secrets or short):
+            text = _CHECKSUM.sub(rb"\1", text)
             for value in short:
                 text = text.replace(value, b"")
         return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from kappwrap.events import Diff
 from kappwrap.health.gone import await_gone
 from kappwrap.health.survey import removes_itself
-from kappwrap.manifest.objects import Object, by_ref, ref_of
+from kappwrap.manifest.objects import CRD, Object, by_ref, ref_of
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal, goal_of, refuse_hooks, renderer
 from kappwrap.operations.job import Job
@@ -83,6 +83,22 @@ def plan_for(job: Job, estate: Estate, goal: Goal) -> Plan:
     return plan
 
 
+def with_hooks(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Plan:
+    """A hook replaces whatever has its name, so the guards must see that too."""
+    engine, owner = estate.engine, estate.owner
+    if job.app.skip_hooks or job.options.orphan:
+        return plan
+    due = engine.hooks("delete") if goal.command == "delete" else engine.due_hooks(goal.hooks, goal.restores)
+    live = job.api.read(map(ref_of, due))
+    objections = {
+        ref: f"{why}, and a hook would replace it"
+        for ref, obj in live.items()
+        if (owner.is_claimed(obj) or not hook_events(obj)) and (why := owner.objection(obj))
+    }
+    displaced = {ref: obj for ref, obj in live.items() if ref.group_kind != CRD}  # those are never deleted
+    return replace(plan, displaced=displaced, objections={**plan.objections, **objections})
+
+
 def announce(job: Job, plan: Plan, hooks: Sequence[Object] = ()) -> None:
     run_hooks = (Change(*astuple(ref_of(hook)), action="add", hook=",".join(hook_events(hook))) for hook in hooks)
     job.note(changes=(*plan.changes, *run_hooks))
@@ -93,10 +109,13 @@ def announce(job: Job, plan: Plan, hooks: Sequence[Object] = ()) -> None:
         job.warn(f"{ref} is no longer marked as this app's, so it is left alone")
 
 
+def without_spent(plan: Plan) -> Plan:
+    """For objects that have been deployed as they are: a Job that ran and removed itself is as it should be."""
+    return plan.without({step.ref for step in plan.changed if step.action == "add" and removes_itself(step.desired)})
+
+
 def _is_idle(plan: Plan) -> bool:
-    """A Job that ran and removed itself is as it should be."""
-    spent = [step for step in plan.changed if step.action == "add" and removes_itself(step.desired)]
-    return len(plan.changes) == len(spent) and not plan.spared and not plan.lost
+    return not (without_spent(plan).changes or plan.spared or plan.lost)
 
 
 def _capabilities(job: Job) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from kappwrap.engines.base import Record
 from kappwrap.engines.registry import ENGINES
 from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.masking import masked
@@ -12,7 +13,10 @@ from kappwrap.operations.job import Job
 from kappwrap.operations.recording import engine_content
 from kappwrap.operations.rollback import revision_numbered
 from kappwrap.results import AppResult, Failure, RevisionSummary
+from kappwrap.state.revision import Revision
 from kappwrap.state.store import histories, revisions_in
+
+Records = dict[tuple[str, str], Record]  # of one engine, by namespace and name
 
 
 def history(job: Job) -> None:
@@ -24,7 +28,9 @@ def history(job: Job) -> None:
 
 def get(job: Job) -> None:
     estate, options = Estate(job), job.options
-    newest = next(iter(estate.with_objects), None)
+    estate.warn_if_changed_outside()
+    is_overtaken = estate.is_changed_outside and estate.engine.record
+    newest = None if is_overtaken else next(iter(estate.with_objects), None)
     revision = newest if options.revision is None else revision_numbered(job, estate, options.revision)
     if revision is None:
         estate.require()
@@ -40,7 +46,15 @@ def get(job: Job) -> None:
 
 
 def list_apps(job: Job) -> None:
-    found = {(each.namespace, each.name): each for each in reversed(list(_found(job)))}
+    namespace = "" if job.options.all_namespaces else job.namespace
+    records = dict(_records(job, namespace))
+    found = {key: _of_engine(name, record) for name, held in records.items() for key, record in held.items()}
+    for (home, name), stored in histories(job.api, namespace).items():
+        try:
+            for newest in revisions_in(stored)[:1]:
+                found[home, name] = _of_revision(home, name, newest, records.get(newest.engine))
+        except BadInput as error:  # one damaged record must not hide the other apps
+            found[home, name] = AppResult(name=name, namespace=home, status="failed", error=Failure.of(error))
     wanted = job.options.statuses
     shown = (
         each for _, each in sorted(found.items()) if not wanted or (each.history and each.history[0].status in wanted)
@@ -48,23 +62,23 @@ def list_apps(job: Job) -> None:
     job.instead = [replace(each, cluster=job.entry.cluster_name) for each in shown]
 
 
-def _found(job: Job) -> Iterator[AppResult]:
-    """Those with revisions come first, and so win over an engine's record of the same name."""
-    namespace = "" if job.options.all_namespaces else job.namespace
-    for (home, name), records in histories(job.api, namespace).items():
+def _records(job: Job, namespace: str) -> Iterator[tuple[str, Records]]:
+    for name, kind in ENGINES.items():
         try:
-            for newest in revisions_in(records)[:1]:
-                yield AppResult(
-                    name=name, namespace=home, engine=newest.engine, revision=newest.number, history=(newest.summary(),)
-                )
-        except BadInput as error:  # one damaged record must not hide the other apps
-            yield AppResult(name=name, namespace=home, status="failed", error=Failure.of(error))
-    for kind in ENGINES.values():
-        try:
-            for record in kind.records(job.api, namespace):
-                summary = RevisionSummary(
-                    record.number or 0, record.status, kind.name, source=f"deployed by {kind.name} itself"
-                )
-                yield AppResult(name=record.name, namespace=record.namespace, engine=kind.name, history=(summary,))
+            yield name, {(record.namespace, record.name): record for record in kind.records(job.api, namespace)}
         except Forbidden as error:
-            job.warn(f"apps that only {kind.name} knows are hidden: {error.message}")
+            job.warn(f"apps that only {name} knows are hidden: {error.message}")
+
+
+def _of_engine(engine: str, record: Record) -> AppResult:
+    summary = RevisionSummary(record.number or 0, record.status, engine, source=f"deployed by {engine} itself")
+    return AppResult(name=record.name, namespace=record.namespace, engine=engine, history=(summary,))
+
+
+def _of_revision(home: str, name: str, newest: Revision, records: Records | None) -> AppResult:
+    """`records` is None where RBAC hides them."""
+    summary, record = newest.summary(), (records or {}).get((home, name))
+    if newest.is_applied and records is not None and not (record and record.fingerprint in ("", newest.engine_record)):
+        status = record.status if record else "deleted"
+        summary = replace(summary, status=status, source=f"changed since by {newest.engine} itself")
+    return AppResult(name=name, namespace=home, engine=newest.engine, revision=newest.number, history=(summary,))

@@ -23,6 +23,13 @@ def stack_name(job: Job) -> str | None:
     return job.run.stack.name and "/".join(filter(None, (job.run.stack.name, job.entry.cluster_name)))
 
 
+def as_member(job: Job, revision: Revision) -> Revision:
+    """With what `cleanup` needs to know of the file that deployed it."""
+    stack = stack_name(job)
+    is_placed_by_run = bool(stack and (job.run.stack.namespace or not job.app.namespace))
+    return replace(revision, stack=stack, placed_by_run=is_placed_by_run)
+
+
 def engine_content(job: Job, estate: Estate) -> Content:
     """What a bare engine deployed, by its own account."""
     content = (estate.owner.retiring or estate.engine).content()
@@ -88,16 +95,18 @@ def conclude(job: Job, estate: Estate, **outcome: object) -> None:
 
 def _next(job: Job, estate: Estate, command: str, source: str) -> Revision:
     newest, retiring = estate.store.newest, estate.owner.retiring
-    return Revision(
+    revision = Revision(
         number=newest.number + 1 if newest else 1,
         command=command,
         engine=estate.engine.name,
         retiring=retiring.name if retiring else None,
         engine_revision=estate.engine.next_number(),
-        stack=stack_name(job) if command == "deploy" else newest.stack if newest else None,
+        stack=newest.stack if newest else None,
+        placed_by_run=bool(newest and newest.placed_by_run),
         started_at=timestamp(),
         actor=actor(),
         source=source[:500],
         description=job.masker.text(job.options.description)[:1000],
         key=os.urandom(16).hex(),
     )
+    return as_member(job, revision) if command == "deploy" else revision

@@ -74,7 +74,7 @@ def check_rights(job: Job, kind: type[Engine], goal: Goal, plan: Plan) -> None:
         *on((step.ref for step in plan.changed if step.action != "change"), "create"),
         *on([*(step.ref for step in plan.changed if step.action == "change"), *plan.spared], kind.write_verb),
         *on([*plan.doomed, *plan.replaced], "delete"),
-        *on(map(ref_of, goal.hooks), "create delete list watch"),
+        *on(map(ref_of, goal.hooks), "get create delete list watch"),
     }
     if denied := missing(job.api, rights):
         raise Missing(denied)

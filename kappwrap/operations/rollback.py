@@ -1,5 +1,7 @@
 """`rollback`: the same walk as a deploy, with a stored revision as its source."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from kappwrap.errors import NotFound
@@ -9,6 +11,7 @@ from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, persistently
 from kappwrap.operations.prepare import plan_for
 from kappwrap.operations.rollout import ask, roll_out, vet
+from kappwrap.planning.model import Plan
 from kappwrap.state.revision import Revision
 
 
@@ -24,7 +27,7 @@ def rollback(job: Job) -> None:
         persistently(job, attempt)
 
 
-def go_back(job: Job, estate: Estate, target: Revision) -> None:
+def go_back(job: Job, estate: Estate, target: Revision, amend: Callable[[Plan], Plan] = lambda plan: plan) -> None:
     content = estate.content(target)
     # Rules say who owns a field today, so the newest ones hold.
     rules = {"ignore": job.app.ignore or estate.recorded.ignore, "readiness": job.app.readiness or content.readiness}
@@ -35,7 +38,7 @@ def go_back(job: Job, estate: Estate, target: Revision) -> None:
         content=replace(content, **rules),
         restores=target.engine_record if target.engine == estate.engine.name else "",
     )
-    work = vet(job, estate, goal, plan_for(job, estate, goal))
+    work = vet(job, estate, goal, amend(plan_for(job, estate, goal)))
     ask(job)
     roll_out(job, estate, goal, work)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kappwrap.engines import execution
 from kappwrap.engines.base import Work
-from kappwrap.errors import EngineFailed, Guarded, KappwrapError, NotReady, StalePlan, TimedOut
+from kappwrap.errors import BadInput, EngineFailed, Guarded, KappwrapError, NotReady, StalePlan, TimedOut
 from kappwrap.health.blockers import headline
 from kappwrap.health.gone import StillThere, await_gone
 from kappwrap.health.survey import Findings
@@ -15,7 +15,7 @@ from kappwrap.manifest.objects import Document, Object, by_ref, ref_of
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal, finished
 from kappwrap.operations.job import Job
-from kappwrap.operations.prepare import announce
+from kappwrap.operations.prepare import announce, with_hooks
 from kappwrap.operations.recording import conclude, record_baseline, recorded
 from kappwrap.operations.rights import check_rights
 from kappwrap.planning.guards import enforce, listed
@@ -27,6 +27,7 @@ from kappwrap.spec.durations import seconds
 def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
     """Shows the plan, and raises if anything speaks against it. It writes nothing."""
     announce(job, plan, goal.hooks)
+    plan = with_hooks(job, estate, goal, plan)
     work = Work(
         plan=plan,
         directives=goal.content.directives,
@@ -68,11 +69,7 @@ def roll_out(
     def finish(documents: Sequence[Document]) -> Iterable[Object]:
         """The engine has rendered the chart again. Values may differ, if they are random; the objects may not."""
         again = by_ref(each.object for each in finished(job, documents, job.api.is_namespaced))
-        if strangers := sorted(again.keys() ^ goal.declared.keys()):
-            raise StalePlan(
-                f"the chart renders other objects than it did for the plan:{listed([*map(str, strangers)])}",
-                hint="give its objects names that do not change from one render to the next",
-            )
+        require_same_objects(goal, again)
         verify(again)
         if again != goal.declared:
             newest = estate.store.newest
@@ -91,12 +88,22 @@ def roll_out(
                     tracker.wait()
                     await_gone(job.api, plan.doomed)
         except KappwrapError as error:
+            if isinstance(error, BadInput | StalePlan) and plan.writes_before_engine:  # both mean "nothing changed"
+                error = EngineFailed(error.message, hint="some objects have been changed; mend it and run it again")
             raise explained(job, error, tracker.finish(job.tidy)) from None
         findings = tracker.finish(job.budget)
         if job.app.wait:
             job.note_findings(replace(findings, blockers=()))
         job.note(notes=job.masker.text(goal.content.notes) or None)
         conclude(job, estate, status="deployed", good=job.app.wait)
+
+
+def require_same_objects(goal: Goal, again: Objects) -> None:
+    if strangers := sorted(again.keys() ^ goal.declared.keys()):
+        raise StalePlan(
+            f"the chart renders other objects than it did for the plan:{listed([*map(str, strangers)])}",
+            hint="give its objects names that do not change from one render to the next",
+        )
 
 
 def tracker_for(job: Job, declared: Objects, plan: Plan, goal: Goal) -> Tracker:

@@ -1,5 +1,6 @@
 """The other apps of a stack, as far as an object that moves between two of them needs."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from kappwrap.engines.registry import ENGINES
@@ -9,6 +10,14 @@ from kappwrap.manifest.objects import Object, Ref, ref_of
 from kappwrap.operations.goal import offline_objects
 from kappwrap.operations.job import Job
 from kappwrap.spec.stack import Entry
+
+
+def claim_for_run(job: Job, refs: Iterable[Ref]) -> None:
+    """Two apps that plan at once would each find an object absent, and so pass the guard on adopting it."""
+    for ref in sorted(refs) if len(job.run.stack.entries) > 1 else ():
+        first = job.run.shared.setdefault(("claimed", job.entry.cluster_name, ref), job.app.name)
+        if first != job.app.name:
+            raise BadInput(f"{first} and {job.app.name} both declare {ref}", hint="keep it in one of them")
 
 
 class Siblings:

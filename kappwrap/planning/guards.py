@@ -64,6 +64,6 @@ def _refusals(plan: Plan, app: App, expects_objects: bool) -> Iterator[tuple[str
                 yield f"{step.ref} would have to be replaced, but is marked to be kept", "remove its keep annotation"
             if not app.allow_replace:
                 yield f"{step.ref} would have to be replaced: {step.change.message}", "add --allow-replace"
-    for ref, obj in {**plan.replaced, **plan.doomed}.items() if not app.allow_data_loss else ():
+    for ref, obj in {**plan.displaced, **plan.replaced, **plan.doomed}.items() if not app.allow_data_loss else ():
         if data := data_in(ref, obj):
             yield f"{ref} would be deleted, and with it {data}", "add --allow-data-loss"

@@ -53,18 +53,20 @@ class Planner(Struct, frozen=True):
         dying = {ref: live.pop(ref) for ref in list(live) if live[ref]["metadata"].get("deletionTimestamp")}
 
         taken = {ref: live[ref] for ref in wish.declared if ref in live and not self.ownership.is_marked(live[ref])}
-        objections = {
-            ref: why for ref, obj in taken.items() if not self._is_home(ref) and (why := self.ownership.objection(obj))
-        }
+        foreign = {ref: why for ref, obj in taken.items() if (why := self.ownership.objection(obj))}
+        # The home namespace has to exist beforehand, so one that no app has is joined: its makers keep their fields.
+        joined = {ref for ref in foreign if self._is_home(ref) and not self.ownership.is_claimed(taken[ref])}
+        objections = {ref: why for ref, why in foreign.items() if ref not in joined}
         inherited = (*self.style.managers, *DEPLOYERS)
         steps = [
-            Step(ref, obj, live.get(ref), inherited if ref in taken else self.style.managers)
+            Step(ref, obj, live.get(ref), inherited if ref in taken and ref not in joined else self.style.managers)
             for ref, obj in self.desired(wish.declared, live).items()
         ]
         shared = [Step(ref, obj, live.get(ref), (*SHARED.managers, *DEPLOYERS)) for ref, obj in wish.shared.items()]
         shared = self._judged(shared, SHARED, wish, ask_server)
         steps = self._judged(steps, self.style, wish, ask_server)
         steps = [_as_taken(step, objections.get(step.ref)) if step.ref in taken else step for step in steps]
+        steps = [*map(self._as_carried_out, steps)]
         coming = [step for step in (*shared, *steps) if step.change]
         steps = [self._unless_curable(step, coming, wish) for step in steps]
 
@@ -97,6 +99,11 @@ class Planner(Struct, frozen=True):
 
         doubtful = {step.ref: step for step in parallel_map(judge, [step for step in steps if not is_as_left(step)])}
         return [doubtful.get(step.ref, step) for step in steps]
+
+    def _as_carried_out(self, step: Step) -> Step:
+        if step.change and step.action == "change" and (why := self.style.replaces(step)):
+            return replace(step, change=replace(step.change, action="replace", message=why))
+        return step
 
     def _unless_curable(self, step: Step, coming: Sequence[Step], wish: Wish) -> Step:
         change = step.change

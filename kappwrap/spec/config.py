@@ -92,7 +92,8 @@ def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallback
             ]
             entries.append(Entry(_app(name, [*layers, *there, last], folder), place, cluster, links.needs))
     _check_acyclic("apps", {entry.app.name: entry.needs for entry in entries})
-    return Stack(entries, entries, file.name, folder, file.clusters, defaults)
+    namespace = flags.get("namespace") or fallbacks.get("namespace")
+    return Stack(entries, entries, file.name, folder, file.clusters, defaults, namespace)
 
 
 def _app(name: str, layers: Sequence[Layer], folder: str) -> App:

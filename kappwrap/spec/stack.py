@@ -42,6 +42,7 @@ class Stack(Struct, frozen=True):
     folder: str = "."
     clusters: Mapping[str, Cluster] = {}  # those that the run is for
     defaults: App | None = None
+    namespace: str | None = None  # from -n: one file may be deployed to several
 
     @classmethod
     def of(cls, app: App) -> "Stack":

@@ -25,8 +25,8 @@ class Holder(Struct, frozen=True, rename="camel"):
         return f"{self.actor} ({self.command}, since {self.since})" if self.since else self.actor
 
 
-def timestamp() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def timestamp(at: float | None = None) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
 def actor() -> str:

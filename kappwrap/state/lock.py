@@ -42,21 +42,21 @@ class Lock:
     def acquire(self, patience: float, say: Callable[[str], None]) -> None:
         """Queues for up to `patience` seconds, which do not count against the budget."""
         budget, give_up = self._api.budget, now() + patience
-        seen, seen_at, told = None, 0.0, None
+        seen, seen_at, told, is_renewed = None, 0.0, None, False
         lease: Object | None = None
         while True:
             run = dig(lease, "spec", "holderIdentity")
             if lease and lease["metadata"]["resourceVersion"] != seen:
-                seen, seen_at = lease["metadata"]["resourceVersion"], now()
-            expired = now() - seen_at > (dig(lease, "spec", "leaseDurationSeconds") or _SECONDS)
+                seen, seen_at, is_renewed = lease["metadata"]["resourceVersion"], now(), seen is not None
+            expired = now() - seen_at > _length(lease)
             if run in (None, "", self.fence.name) or expired or is_provably_dead(_holder(lease), run):
                 if self._take(lease):
                     threading.Thread(target=self._keep, daemon=True).start()
                     return
-            elif now() >= give_up:
+            elif now() >= give_up and (is_renewed or not _looks_abandoned(lease)):
                 raise Locked(
                     f"{self._app} is locked by {_holder(lease)}",
-                    hint=f"raise --lock-timeout; if the holder died, a run that waits {self._seconds:g}s takes over",
+                    hint=f"raise --lock-timeout; if the holder has died, its lock lapses within {self._seconds:g}s",
                 )
             else:
                 if told != run:
@@ -128,6 +128,15 @@ class Lock:
             except KappwrapError:
                 continue
         return None
+
+
+def _length(lease: Object | None) -> float:
+    return dig(lease, "spec", "leaseDurationSeconds") or _SECONDS
+
+
+def _looks_abandoned(lease: Object | None) -> bool:
+    """Runs that never wait a whole lease would be locked out for ever. This is a reason to wait, never to take it."""
+    return str(dig(lease, "spec", "renewTime") or "") < timestamp(time.time() - _length(lease))
 
 
 def _holder(lease: Object | None) -> Holder:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kappwrap.manifest.objects import Object, Ref, ref_of
 from kappwrap.results import RevisionStatus, RevisionSummary
-from kappwrap.spec.app import Ignore, ReadinessRule
+from kappwrap.spec.app import Ignore, Match, ReadinessRule
 
 FORMAT = 1
 
@@ -26,6 +27,7 @@ class Revision(Struct, frozen=True, kw_only=True, rename="camel"):
     engine_record: str = ""  # identifies the engine's own record as this revision left it
     engine_revision: int | None = None  # the number that the engine gives this revision, if it keeps a history
     stack: str | None = None
+    placed_by_run: bool = False  # its namespace came from -n or the context, and not from the stack's file
     started_at: str = ""
     finished_at: str | None = None
     actor: str = ""
@@ -53,12 +55,28 @@ class Content(Struct, frozen=True, kw_only=True, rename="camel"):
     inputs: dict[str, str] = {}
     secrets: dict[str, str] = {}  # resolved values by reference, so that they can be masked wherever they went
     hooks: Sequence[str] = ()  # each as its kind and name
+    hook_secrets: Sequence[Object] = ()  # the hooks and tests that are Secrets, for masking too
     ignore: Sequence[Ignore] = ()
     readiness: Sequence[ReadinessRule] = ()
 
     @property
     def inventory(self) -> set[Ref]:
         return {*map(ref_of, self.objects), *self.leftovers}
+
+
+def content_from(text: bytes) -> Content:
+    """A user's rule may hold no unknown key, but a stored one may: a later release can have added it."""
+
+    def known(rule: Object, kind: type[Struct]) -> Object:
+        return {key: value for key, value in rule.items() if key in kind.__struct_encode_fields__}
+
+    data = msgspec.json.decode(text, type=dict[str, Any])
+    data["ignore"] = [known(rule, Ignore) for rule in data.get("ignore", ())]
+    data["readiness"] = [
+        known(rule, ReadinessRule) | {key: [known(each, Match) for each in rule[key]] for key in ("ready", "failed")}
+        for rule in data.get("readiness", ())
+    ]
+    return msgspec.convert(data, Content)
 
 
 def with_superseded(revisions: Sequence[Revision]) -> list[Revision]:

@@ -14,7 +14,7 @@ from kappwrap.errors import BadInput
 from kappwrap.manifest.objects import Object, annotations_of, dig, labels_of, ref_of, with_metadata
 from kappwrap.manifest.packing import gunzipped, gzipped
 from kappwrap.process.threads import parallel_map
-from kappwrap.state.revision import FORMAT, Content, Revision, surplus, with_superseded
+from kappwrap.state.revision import FORMAT, Content, Revision, content_from, surplus, with_superseded
 
 APP = "kappwrap.dev/history-of"
 _HEADER = "kappwrap.dev/revision"
@@ -57,7 +57,7 @@ class Store:
             secrets = parallel_map(lambda each: self.api.get(SECRETS, self._namespace, each), (name, *revision.parts))
             try:
                 packed = b"".join(base64.b64decode(dig(secret, "data", "content")) for secret in secrets)
-                content = msgspec.json.decode(gunzipped(packed), type=Content)
+                content = content_from(gunzipped(packed))
                 if not all(ref.name for ref in content.inventory):
                     raise ValueError("it is incomplete")
             except (AttributeError, KeyError, TypeError, ValueError, msgspec.DecodeError):

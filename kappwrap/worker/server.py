@@ -27,7 +27,7 @@ MOST_WAITING = 1024
 class Ticket(Struct, eq=False):
     request: Request
     app: App
-    key: tuple[str, str]  # namespace and name
+    key: tuple[str, str, str | None]  # namespace, name, and the kubeconfig Secret, which may lead to any cluster
     size: int
     cancel: CancelToken
     is_running: bool = False
@@ -92,7 +92,7 @@ class Worker:
         waiting = [ticket.size for ticket in self._tickets.values() if not ticket.is_running]
         if len(waiting) >= MOST_WAITING or sum(waiting) > MAX_BYTES:
             raise Busy(f"{len(waiting)} requests are waiting already", hint="send it again once some have ended")
-        key = app.namespace or site_of(self._factory).caller().namespace, app.name
+        key = app.namespace or site_of(self._factory).caller().namespace, app.name, app.kubeconfig_secret
         for ticket in self._tickets.values() if request.supersede else ():
             if ticket.key == key and not ticket.cancel.cancelled:
                 cancel_with(ticket.cancel, Superseded(f"superseded by the request {request.id}"))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import ENGINES, chart, configmap, crd, deployment, manifest, namespace, pvc, service, wait_until
-from tests.support.checks import names, pod_uids, writes
+from tests.support.checks import actions, data_of, hook, names, pod_uids, writes
 
 KEEP = [{"kappwrap.dev/keep": "true"}, {"helm.sh/resource-policy": "keep"}, {"kapp.k14s.io/delete-strategy": "orphan"}]
 
@@ -120,3 +120,63 @@ def test_an_object_dropped_first_is_simply_created_by_the_next_app(app, cluster,
 )
 def test_what_kapp_would_write_differently_is_refused(obj, said, app):
     assert said in app.deploy([obj], expect=2).error["message"]
+
+
+@pytest.mark.engines("kapp", "kubectl")
+def test_what_bare_helm_has_taken_is_neither_pruned_nor_deleted(app, cluster, ns, tmp_path):
+    app.deploy([configmap("stays"), configmap("taken"), pvc("data")])
+    source = chart(tmp_path / "chart", [configmap("taken"), pvc("data")])
+    cluster.helm("install", "taker", source, "-n", ns, "--take-ownership", major=3)
+
+    assert "left alone" in app.deploy([configmap("stays")]).app["warnings"][0]
+    app.delete()
+
+    assert names(cluster, ns) == {"taken"}
+    assert "deletionTimestamp" not in cluster.api.get("v1", "PersistentVolumeClaim", "data", ns)["metadata"]
+
+
+@pytest.mark.engines("kapp")
+def test_kapps_update_strategies_pass_no_guard(app, cluster, ns):
+    def source(label, value):
+        return [
+            pvc(labels={"v": label}, annotations={"kapp.k14s.io/update-strategy": "always-replace"}),
+            configmap(data={"v": value}, annotations={"kapp.k14s.io/update-strategy": "skip"}),
+        ]
+
+    app.deploy(source("1", "1"))
+
+    assert "would leave it as it is" in app.deploy(source("1", "2"), expect=2).error["message"]
+    assert "--allow-replace and add --allow-data-loss" in app.deploy(source("2", "1"), expect=6).error["hint"]
+    assert actions(app.deploy(source("2", "1"), "--allow-replace", "--allow-data-loss")) == {("replace", "data")}
+
+
+@pytest.mark.engines("helm")
+def test_a_hook_takes_no_ones_object_and_destroys_no_data(app, cluster, ns, tmp_path):
+    def source(*hooks):
+        return chart(tmp_path / "chart", [configmap("own"), *hooks])
+
+    app.but(name="other").deploy([configmap("theirs", {"by": "other"})])
+    cluster.api.create(configmap("by-hand"), ns)
+    refused = app.deploy(source(*(hook(configmap(name), "pre-install") for name in ("theirs", "by-hand"))), expect=6)
+    assert refused.error["message"].count("a hook would replace it") == 2
+    assert data_of(cluster, ns, "theirs") == {"by": "other"}
+
+    again = hook(configmap("again"), "pre-install,pre-upgrade")
+    app.deploy(source(again, hook(pvc(), "pre-install")))
+    app.deploy(source(again, hook(pvc(), "pre-install")), "--redeploy")  # only a hook that runs replaces anything
+    refused = app.deploy(source(again, hook(pvc(), "pre-install,pre-upgrade")), expect=6)
+    assert "--allow-data-loss" in refused.error["hint"]
+
+
+def test_the_home_namespace_is_joined_but_not_taken(app, cluster, ns, new_ns):
+    guarded = {"pod-security.kubernetes.io/warn": "restricted"}
+    by_hand, theirs = new_ns(create=False), new_ns(create=False)
+    cluster.kubectl("apply", "-f", "-", input=manifest(namespace(by_hand, labels=guarded)))
+    app.deploy([namespace(theirs, labels=guarded)])
+
+    for version in "12":
+        app.but(namespace=by_hand).deploy([namespace(by_hand, labels={"v": version})])
+    assert "--adopt" in app.but(namespace=theirs).deploy([namespace(theirs)], expect=6).error["hint"]
+
+    for name in (by_hand, theirs):
+        assert cluster.api.get("v1", "Namespace", name)["metadata"]["labels"].items() >= guarded.items()

@@ -1,13 +1,14 @@
 """Revisions, rollback, and apps that the bare engines made."""
 
 import base64
+import gzip
 import json
 import random
 
 import pytest
 
 from tests.support import chart, configmap, deployment, manifest, pvc, service
-from tests.support.checks import actions, data_of, image_of, names, pod_uids, statuses, writes
+from tests.support.checks import actions, config, data_of, image_of, names, pod_uids, statuses, writes
 
 HEADER = "kappwrap.dev/revision"
 
@@ -204,3 +205,45 @@ def test_a_bare_upgrade_between_two_runs_is_noticed(app, cluster, ns, bare_deplo
 
     assert "outside kappwrap" in noticed.app["warnings"][0] and actions(noticed) == {("destroy", "by-hand")}
     assert names(cluster, ns) == {"settings"}
+
+
+def test_atomic_goes_back_without_deleting_data_or_what_it_adopted(app, cluster, ns):
+    app.deploy([deployment("web")])
+    cluster.api.create(configmap("adopted"), ns)
+    added = [configmap("adopted"), configmap("new"), pvc()]
+
+    assert (
+        app.deploy([deployment("web", "invalid"), *added], "--atomic", "--adopt", expect=1).app["status"]
+        == "rolled_back"
+    )
+
+    assert (image_of(cluster, ns), names(cluster, ns)) == ("ok", {"adopted"})
+    assert "deletionTimestamp" not in cluster.api.get("v1", "PersistentVolumeClaim", "data", ns)["metadata"]
+    app.deploy([deployment("web"), *added])
+
+
+@pytest.mark.engines("helm")
+def test_get_and_list_tell_of_a_bare_run(app, kw, cluster, ns, bare_deploy):
+    app.deploy([configmap()])
+    assert kw("list", "-n", ns, "-o", "json").app["history"][0]["source"].endswith(".yaml")
+    bare_deploy(app, [configmap("by-hand")])
+
+    got = app.run("get manifest").app
+    assert [obj["metadata"]["name"] for obj in got["objects"]] == ["by-hand"] and "outside" in got["warnings"][0]
+    assert kw("list", "-n", ns, "-o", "json").app["history"][0]["source"] == "changed since by helm itself"
+    cluster.helm("uninstall", app.name, "-n", ns)
+    assert kw("list", "-n", ns, "-o", "json").app["history"][0]["status"] == "deleted"
+
+
+def test_fields_that_a_later_release_adds_to_a_record_are_ignored(kw, cluster, ns, tmp_path):
+    rules = {"ignore": [{"paths": ["data.a"]}], "readiness": [{"kind": "Widget", "ready": [{"condition": "Up"}]}]}
+    config(tmp_path, apps={"demo": {"namespace": ns, "manifests": [configmap()], **rules}})
+    kw("deploy", expect=0)
+    stored = data_of(cluster, ns, "kappwrap.demo.v1", "Secret")["content"]
+    content = json.loads(gzip.decompress(base64.b64decode(stored)))
+    for part in (content, content["ignore"][0], content["readiness"][0], content["readiness"][0]["ready"][0]):
+        part["later"] = True
+    stored = base64.b64encode(gzip.compress(json.dumps(content).encode())).decode()
+    cluster.api.patch("v1", "Secret", "kappwrap.demo.v1", ns, {"data": {"content": stored}})
+
+    assert kw("deploy", "-o", "json", expect=0).app["status"] == "unchanged"

@@ -133,14 +133,28 @@ def test_waiters_are_told_who_holds_the_lock_and_other_apps_do_not_wait(app):
     waiter.wait(expect=0)
 
 
-@pytest.mark.parametrize(
-    "renewed", ["2001-01-01T00:00:00.000000Z", "2099-01-01T00:00:00.000000Z"], ids=["past", "future"]
-)
-def test_a_lease_expires_by_the_waiters_own_clock(renewed, kw, cluster, ns):
-    spec = {"holderIdentity": "elsewhere", "leaseDurationSeconds": 3, "renewTime": renewed}
-    cluster.api.create({"apiVersion": LEASE[0], "kind": "Lease", "metadata": {"name": LEASE[2]}, "spec": spec}, ns)
+def held_elsewhere(renewed, seconds):
+    spec = {"holderIdentity": "elsewhere", "leaseDurationSeconds": seconds, "renewTime": renewed}
+    return {"apiVersion": LEASE[0], "kind": "Lease", "metadata": {"name": LEASE[2]}, "spec": spec}
+
+
+def test_a_lease_from_a_fast_clock_expires_by_the_waiters_own(kw, cluster, ns):
+    cluster.api.create(held_elsewhere("2099-01-01T00:00:00.000000Z", 3), ns)
     kw("delete", "-a", "demo", "-n", ns, "--lock-timeout", "1s", expect=5)
     kw("delete", "-a", "demo", "-n", ns, expect=0)
+
+
+def test_a_lease_that_looks_abandoned_is_taken_only_if_it_stays_so(kw, cluster, ns):
+    delete = ("delete", "-a", "demo", "-n", ns, "--lock-timeout", "0", "-o", "jsonl")
+    cluster.api.create(held_elsewhere("2001-01-01T00:00:00.000000Z", 600), ns)
+    waiter = kw.start(*delete)
+    waiter.wait_for(lambda event: "waiting for the lock" in event["event"]["text"], kind="event")
+
+    renewal = {"renewTime": "2001-01-01T00:00:05.000000Z", "leaseDurationSeconds": 3}  # the holder's clock is slow
+    cluster.api.patch(*LEASE, ns, {"spec": renewal})
+    waiter.wait(expect=5)
+
+    kw(*delete, expect=0)
 
 
 @pytest.mark.engines("helm")

@@ -1,5 +1,6 @@
 """The public Python interface."""
 
+import _thread
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,3 +106,21 @@ def test_the_buffer_is_bounded_and_thread_safe():
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: (buffer.write_stdout("x" * 5000), buffer.write_stderr(b"e")), range(1000)))
     assert (len(buffer.copy().stdout), buffer.copy().stderr) == (2**20, "e" * 1000)
+
+
+def test_ctrl_c_stops_the_run_before_it_is_raised(factory, cluster, ns):
+    app = App(name="shop", namespace=ns, engine="kubectl", manifests=[deployment("web", "slow")])
+
+    def interrupt(event):
+        if event.to_dict().get("phase") == {"name": "wait", "state": "started", "seconds": None}:
+            _thread.interrupt_main()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kappwrap.deploy(app, factory=factory, on_event=interrupt)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+    assert cluster.api.list("coordination.k8s.io/v1", "Lease", ns) == []
+    assert kappwrap.inspect(app, factory=factory).apps[0].history[0].status == "interrupted"

@@ -243,3 +243,14 @@ def test_a_chart_from_a_registry_and_no_login_when_restricted(app, cluster, ns, 
     )
     app.deploy(source, env=env)
     assert names(cluster, ns) == {"settings"}
+
+
+def test_a_migration_does_not_run_a_spent_job_again(app, cluster, ns):
+    app.deploy([job("task", spec={"ttlSecondsAfterFinished": 0}), configmap()])
+    wait_until(lambda: not names(cluster, ns, "Job", "batch/v1"), "the Job's removal")
+    mark = cluster.audit.mark()
+
+    app.run("migrate", "--to", {"kapp": "helm", "helm": "kubectl", "kubectl": "kapp"}[app.engine.name])
+
+    assert not [entry for entry in cluster.audit.since(mark, namespace=ns, resource="jobs") if entry.is_write]
+    app.inspect("--exit-code")

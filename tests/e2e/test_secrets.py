@@ -9,7 +9,7 @@ import pytest
 from devkit.ports import free_ports
 
 from tests.support import chart, configmap, deployment, secret, tool, wait_until
-from tests.support.checks import config, data_of, script, writes
+from tests.support.checks import config, data_of, hook, script, writes
 
 CANARIES = ("canary-one-5f2b9c", "canary-two-77ad01")
 
@@ -208,3 +208,27 @@ def test_a_plan_file_holds_no_hash_to_guess_from(kw, ns, tmp_path):
     assert saved(CANARIES[0], KAPPWRAP_PLAN_KEY="key") != saved(CANARIES[1], KAPPWRAP_PLAN_KEY="key")
     kw("deploy", "--plan", "plan", "--set", f"p={CANARIES[1]}", expect=2)
     kw("deploy", "--plan", "plan", "--set", f"p={CANARIES[1]}", env={"KAPPWRAP_PLAN_KEY": "key"}, expect=0)
+
+
+@pytest.mark.parametrize("beside", [[], [secret()]], ids=["alone", "beside-a-secret"])
+def test_a_plan_file_pins_a_tag_that_looks_like_a_checksum(beside, kw, ns, tmp_path):
+    def describe(commit):
+        config(tmp_path, apps={"demo": {"namespace": ns, "manifests": [deployment("web", f"ok:{commit}"), *beside]}})
+
+    describe("a" * 40)
+    kw("plan", "--out", "plan", expect=0)
+    describe("b" * 40)
+    assert kw("deploy", "--plan", "plan", "-o", "json", expect=6).error["code"] == "stale_plan"
+
+
+@pytest.mark.engines("helm")
+def test_the_values_of_a_secret_that_is_a_hook_stay_masked(app, cluster, ns, tmp_path):
+    held = hook(secret("{{ .Release.Name }}", {"p": "{{ .Values.p }}"}), "pre-install")
+    source = chart(
+        tmp_path / "chart", {"all.yaml": [held, configmap("{{ .Release.Name }}")], "NOTES.txt": "{{ .Values.p }}"}
+    )
+    app.deploy(source, "--set", f"p={CANARIES[0]}")
+    cluster.helm("install", "bare", source, "-n", ns, "--set", f"p={CANARIES[0]}")
+
+    for each in (app, app.but(name="bare")):
+        assert each.run("get values").app["values"] == {"p": "***"} and each.run("get notes").app["notes"] == "***"

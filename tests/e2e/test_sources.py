@@ -126,6 +126,17 @@ def test_a_render_with_other_objects_than_the_plan_is_stopped(app, cluster, ns, 
     assert names(cluster, ns) == set()
 
 
+@pytest.mark.engines("helm")
+def test_such_a_render_is_stopped_before_anything_is_replaced(app, cluster, ns, tmp_path):
+    app.deploy([configmap(data={"v": "1"}) | {"immutable": True}])
+    templates = {
+        "fixed.yaml": [configmap(data={"v": "2"}) | {"immutable": True}],
+        "random.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x{{ randAlpha 9 | lower }}}",
+    }
+    app.deploy(chart(tmp_path / "chart", templates), "--allow-replace", expect=6)
+    assert data_of(cluster, ns) == {"v": "1"}
+
+
 @pytest.mark.engines("kapp", "kubectl")
 def test_hooks_are_refused_unless_skipped(app, cluster, ns, tmp_path):
     source = chart(tmp_path / "chart", [configmap(), hook(job("migrate"), "pre-install"), hook(job("check"), "test")])

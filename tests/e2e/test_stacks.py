@@ -187,3 +187,31 @@ def test_cleanup_is_guarded_and_hands_an_object_on(kw, cluster, ns, tmp_path, en
     kw("deploy", expect=0)
     assert names(cluster, ns, "PersistentVolumeClaim") == set()
     assert names(cluster, ns) == {"stays", "moves", "kept"} and uid() == before
+
+
+def test_cleanup_leaves_the_copy_in_another_namespace(kw, cluster, new_ns, tmp_path):
+    staging, production = new_ns(), new_ns()
+
+    def describe(*apps):
+        config(tmp_path, name=staging, apps={name: {"manifests": [configmap(name)]} for name in apps})
+
+    describe("stays", "dropped")
+    for home in (staging, production):
+        kw("deploy", "-n", home, expect=0)
+    describe("stays")
+
+    assert len(kw("cleanup", "-o", "json", expect=0).result["warnings"]) == 2
+    kw("cleanup", "-n", staging, expect=0)
+
+    assert (names(cluster, staging), names(cluster, production)) == ({"stays"}, {"stays", "dropped"})
+
+
+def test_two_apps_cannot_both_declare_one_object(kw, cluster, ns, tmp_path, engine):
+    apps = {name: {"manifests": [configmap("same", {"by": name})], "adopt": True} for name in "ab"}
+    config(tmp_path, defaults={"namespace": ns, "engine": engine.name}, apps=apps)
+
+    assert "both declare ConfigMap" in kw("plan", "-o", "json", expect=2).error["message"]
+    deployed = kw("deploy", "-o", "json", expect=2).apps
+
+    [winner] = [name for name, app in deployed.items() if app["status"] == "succeeded"]
+    assert data_of(cluster, ns, "same") == {"by": winner}

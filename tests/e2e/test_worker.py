@@ -8,7 +8,7 @@ from collections import Counter
 
 import jsonschema
 
-from tests.support import configmap, deployment, service_account, wait_until
+from tests.support import configmap, deployment, secret, service_account, wait_until
 from tests.support.checks import data_of, grant, names
 
 
@@ -115,3 +115,13 @@ def test_a_reader_that_stalls_does_not_make_the_lock_lapse(kw, cluster, ns):
         worker.stdin.close()
         wait_until(lambda: '"good":true' in str(cluster.api.list("v1", "Secret", ns)), "the deploy's end", 90)
         assert json.loads(worker.stdout.readlines()[-1])["result"]["exitCode"] == 0
+
+
+def test_one_name_on_two_clusters_is_two_apps(kw, cluster, own_cluster, ns):
+    cluster.api.create(secret("far", {"value": own_cluster.caller_kubeconfig.read_text()}), ns)
+    far = {"kubeconfigSecret": "far", "createNamespace": True}
+    lines = [request(1, configmap(), supersede=True), request(2, configmap(), app=far, supersede=True)]
+
+    kw("worker", "-n", ns, input="\n".join(map(json.dumps, lines)), expect=0)
+
+    assert names(cluster, ns) == names(own_cluster, ns) == {"settings"}

@@ -45,20 +45,20 @@ class Commands(Struct, frozen=True):
     label: Mapping[str, str]
 
     def apply(self, work: Work, number: int, hooks_of: Callable[[int], list[Object] | None]) -> None:
-        target = next((each for each in self.versions if work.restores.startswith(each.uid)), None)
+        target = self.target_of(work.restores)
         if target:
             work = msgspec.structs.replace(work, hooks=hooks_of(target.number) or ())
             work.on_hooks([ref_of(hook) for hook in work.hooks if "rollback" in "".join(hook_events(hook))])
         self._define_kinds(work.plan)
         flags = [
-            *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self._is_live else "post-install"),
+            *self._hook_flags(work, "post-rollback" if target else "post-upgrade" if self.is_live else "post-install"),
         ]
         if self._major > 3:
             flags += ["--server-side=true", "--force-conflicts"]
         with ExitStack() as stack:
             # An upgrade starts from the deployed revision, a rollback from the newest.
             deployed = (each for each in self.versions if each.status == "deployed" and not target)
-            base = next(deployed, self.versions[0] if self._is_live or target else None)
+            base = next(deployed, self.versions[0] if self.is_live or target else None)
             planned = self._text(step.desired for step in work.plan.steps)
             if base and base != target and (target or not self._is_true(base, work.plan)):
                 stack.enter_context(manifest_swapped(self.engine.api, base, self._text(self._as_found(work.plan))))
@@ -82,13 +82,16 @@ class Commands(Struct, frozen=True):
             return error
         return None
 
+    def target_of(self, fingerprint: str) -> Version | None:
+        return next((each for each in self.versions if fingerprint.startswith(each.uid)), None)
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.versions) and self.versions[0].status != "uninstalled"
+
     @property
     def _major(self) -> int:
         return helm_major(self.engine.api.budget)
-
-    @property
-    def _is_live(self) -> bool:
-        return bool(self.versions) and self.versions[0].status != "uninstalled"
 
     def _upgrade(self, work: Work, planned: str, flags: Sequence[str]) -> None:
         def edited(text: bytes) -> str:
@@ -102,7 +105,7 @@ class Commands(Struct, frozen=True):
             return self._text(objects, sources) + untouched
 
         # `upgrade --install` picks between the two by the record whose name sorts last, which is v9 rather than v10.
-        verb, *own = ("upgrade", "--reset-values", _NO_TRIMMING) if self._is_live else ("install", "--replace")
+        verb, *own = ("upgrade", "--reset-values", _NO_TRIMMING) if self.is_live else ("install", "--replace")
         flags = [*own, "--skip-crds", "--hide-notes", "--disable-openapi-validation", *flags]
         if work.plan.taken:
             flags.append("--take-ownership")

@@ -1,6 +1,6 @@
 """One release on Helm: its marks, its record and its repair."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from kappwrap.cluster.api import SECRETS, Api
 from kappwrap.cluster.rights import Right, rights_on
@@ -71,11 +71,13 @@ class HelmEngine(Engine):
 
     def content(self) -> Content:
         release = self._current()
+        hooks = release.get("hooks") or ()
         return Content(
             objects=in_install_order(self._objects(release.get("manifest", ""))),
             values=release.get("config") or {},
             notes=dig(release, "info", "notes") or "",
-            hooks=[f"{hook['kind']} {hook['name']}" for hook in release.get("hooks") or ()],
+            hooks=[f"{hook['kind']} {hook['name']}" for hook in hooks],
+            hook_secrets=[obj for hook in hooks if hook["kind"] == "Secret" for obj in self._objects(hook["manifest"])],
         )
 
     def meta(self, refs: Collection[Ref]) -> InternalAppMeta:
@@ -121,8 +123,12 @@ class HelmEngine(Engine):
             self.load()
 
     def hooks(self, event: str) -> list[Object]:
-        deployed = self._hooks(self._versions[0]) if self._versions else []
-        return [hook for hook in deployed if any(event in each for each in hook_events(hook))]
+        return _run_on(event, self._hooks(self._versions[0]) if self._versions else [])
+
+    def due_hooks(self, rendered: Sequence[Object], restores: str) -> list[Object]:
+        if target := self._commands.target_of(restores):
+            return _run_on("rollback", self._hooks(target))
+        return _run_on("upgrade" if self._commands.is_live else "install", rendered)
 
     def test(self) -> list[tuple[Ref, Check]]:
         before = [hook.get("last_run") for hook in self._current().get("hooks") or ()]
@@ -169,3 +175,7 @@ class HelmEngine(Engine):
         for version in reversed(versions):
             self.api.delete(SECRETS, self.namespace, version.secret)
         self._versions = tuple(each for each in self._versions if each not in versions)
+
+
+def _run_on(event: str, hooks: Sequence[Object]) -> list[Object]:
+    return [hook for hook in hooks if any(event in each for each in hook_events(hook))]

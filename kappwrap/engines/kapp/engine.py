@@ -36,6 +36,7 @@ from kappwrap.state.revision import Content
 
 _LONGEST_ARGUMENT = 100_000
 _UNPLANNABLE = ("versioned", "exists", "noop", "nonce")  # these make kapp write something other than the source
+_STRATEGY = f"{marks.PREFIX}update-strategy"
 _ALLOWED = """
     allow-all-ns allow-check allow-cluster allow-ns app-changes-max-to-keep apply-check-interval apply-concurrency
     apply-timeout diff-anchored diff-changes diff-context diff-line-numbers diff-summary exit-early-on-apply-error
@@ -74,6 +75,7 @@ class KappEngine(Engine):
             lambda: False,
             self.write_verb,
             self._as_written,
+            _forces_replacement,
         )
 
     def owns(self, live: Object) -> bool:
@@ -145,6 +147,11 @@ class KappEngine(Engine):
                         f"{step.ref} is annotated {key}, whose effect no plan can show",
                         hint="remove the annotation; `configFiles` rolls workloads when their configuration changes",
                     )
+            if step.change and step.live and _update_strategy(step) == "skip":
+                raise BadInput(
+                    f"{step.ref} would change, but is annotated {_STRATEGY}: skip, so kapp would leave it as it is",
+                    hint="remove the annotation, and list the fields that must stay under `ignore`",
+                )
             if step.change and (number := next(_rounded(step.desired), None)):
                 raise BadInput(f"{step.ref} holds {number}, which kapp would round", hint="use another engine")
             if step.ref == Ref("", "ConfigMap", self.namespace, self._name):
@@ -152,6 +159,7 @@ class KappEngine(Engine):
 
     def apply(self, work: Work) -> None:
         plan = work.plan
+        parallel_map(self._disown, self.api.read(plan.lost).values())
         self.kubectl.finalize_first(plan.doomed)
         objects = [marks.marked(self._handed(step)) for step in plan.steps]
         ordered = any(_has_own_order(obj) for obj in (*objects, *plan.doomed.values()))
@@ -189,6 +197,11 @@ class KappEngine(Engine):
         """With the label that kapp adds, since defaults and admission may depend on there being one."""
         label = {self._found.meta.label_key: self._found.meta.label_value} if self._found else {marks.APP: "new"}
         return with_metadata(marks.marked(obj), labels=label)
+
+    def _disown(self, live: Object) -> None:
+        """A bare engine that took the object has left kapp's label on it, for which kapp would delete it."""
+        if kind := self.api.kind_of(live):
+            self.api.edit(kind, live, lambda obj: without_metadata(obj, self.is_mark) if self.owns(obj) else None)
 
     def _handed(self, step: Step) -> Object:
         """kapp replaces an object whole, so it is handed the fields that others own as well."""
@@ -231,6 +244,16 @@ class KappEngine(Engine):
         return by_ref(obj for found in parallel_map(listed, kinds) for obj in found if self.owns(obj))
 
 
+def _update_strategy(step: Step) -> str | None:
+    """kapp reads it from the object that it is handed, which keeps the annotations that others have added."""
+    handed = merged(step.live, step.desired, step.managers) if step.live else step.desired
+    return annotations_of(handed).get(_STRATEGY)
+
+
+def _forces_replacement(step: Step) -> str | None:
+    return f"it is annotated {_STRATEGY}: always-replace" if _update_strategy(step) == "always-replace" else None
+
+
 def _rounded(value: object) -> Iterator[int]:
     """kapp reads every number as a float."""
     if isinstance(value, dict | list):
@@ -250,7 +273,12 @@ def _is_awaited(obj: Object) -> bool:
 
 def _only_changes(plan: Plan) -> list[str]:
     """Without its copies of the originals, kapp would take every default for a change."""
-    names = [f"{step.ref.kind}/{step.ref.namespace}/{step.ref.name}" for step in plan.changed if step.live]
-    chosen = [{"ops": ["add"]}, {"ops": ["delete"]}, *([{"newResource": {"kindNsNames": names}}] if names else [])]
-    text = json_text({"or": chosen})
-    return [f"--diff-filter={text}"] if len(text) < _LONGEST_ARGUMENT else []
+
+    def named(side: str, refs: Collection[Ref]) -> list[Object]:
+        return [{side: {"kindNsNames": [f"{ref.kind}/{ref.namespace}/{ref.name}" for ref in refs]}}] if refs else []
+
+    updates = named("newResource", [step.ref for step in plan.changed if step.live])
+    deletes = [{"and": [{"ops": ["delete"]}, doomed]} for doomed in named("existingResource", plan.doomed)]
+    # Past the limit on an argument, the filter lets every delete through, and then everything.
+    filters = (json_text({"or": [{"ops": ["add"]}, *updates, *more]}) for more in (deletes, [{"ops": ["delete"]}]))
+    return [f"--diff-filter={text}" for text in filters if len(text) < _LONGEST_ARGUMENT][:1]
