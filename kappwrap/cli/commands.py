@@ -122,6 +122,7 @@ _command(
     [
         *APP,
         value("--to", "revision", meta="N", type=flags.COUNT, help="This revision instead."),
+        flags.DRY_RUN,
         *GUARDS,
         *WRITING,
         *WHERE,
@@ -225,7 +226,7 @@ _command(
 )
 _command(
     "cleanup",
-    "Delete the apps of a stack that its file no longer lists.",
+    "Delete the apps of a stack that its file no longer lists. With -n, only those in that namespace.",
     [flags.DRY_RUN, flags.DATA_LOSS, *WRITING, *WHERE, *OUTPUT],
     "-c kappwrap.yaml --dry-run",
 )

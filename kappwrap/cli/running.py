@@ -10,7 +10,7 @@ import click
 
 from kappwrap.cli.selection import invocation_of, stack_of
 from kappwrap.cluster.access import Access
-from kappwrap.errors import Cancelled, KappwrapError
+from kappwrap.errors import BadInput, Cancelled, KappwrapError
 from kappwrap.process.budget import Budget, CancelToken, cancel_with
 from kappwrap.report.reporter import Reporter, Wanted
 from kappwrap.report.text import json_line
@@ -74,6 +74,7 @@ def print_completion(_: str, given: Given) -> int:
 
 
 def _result(command: str, given: Given, reporter: Reporter, cancel: CancelToken, *, asks: bool) -> Result:
+    _check_outputs_apart(given)
     reporter.check()
     if "plan_out" in given:
         check_writable(given["plan_out"])
@@ -113,6 +114,15 @@ def _execute(
     factory = Factory(given.get("kubeconfig"), invocation.get("context"))
     site_of(factory).access = access
     return execute(command, stack, options, factory, reporter.take, cancel)
+
+
+def _check_outputs_apart(given: Given) -> None:
+    read = [*given.get("files", ()), *given.get("values", ()), *map(given.get, ("config", "plan_in", "kubeconfig"))]
+    used = {os.path.realpath(path) for path in read if path}
+    for path in filter(None, (given.get("plan_out"), *dict.fromkeys(given.get("reports", ())))):
+        if os.path.realpath(path) in used:
+            raise BadInput(f"cannot write {path}: this command also uses it for something else", hint="pick another")
+        used.add(os.path.realpath(path))
 
 
 def _fields_of(kind: Any, given: Given) -> dict[str, Any]:

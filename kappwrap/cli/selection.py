@@ -50,10 +50,12 @@ def stack_of(command: str, invocation: Given, given: Given) -> Stack:
         stack = load_config(path, flags, apps, defaults)
         listed = {entry.app.name for entry in stack.listed}
         is_elsewhere = invocation.get("implied") and "namespace" in given and apps and not listed & {*apps}
-        if not is_elsewhere:
+        if not is_elsewhere or _says_where_or_as_whom(stack):
             if command == "delete" and not apps and not given.get("all_apps"):
                 raise BadInput(f"this would delete every app of {path}", hint="add --all, or pick some with -a")
-            return stack.picking(apps, clusters, shard or None)
+            picked = stack.picking(apps, clusters, shard or None)
+            _check_context(invocation.get("context"), stack, picked)
+            return picked
         flags |= defaults
     if clusters or shard or command == "cleanup":
         raise BadInput(
@@ -61,6 +63,8 @@ def stack_of(command: str, invocation: Given, given: Given) -> Stack:
             hint="name one with -c",
         )
     if len(apps) != 1 and command not in _NEED_NO_APP:
+        if not apps and os.path.exists("kappwrap.yml"):
+            raise BadInput("no app is named, and kappwrap.yml is not read by default", hint=f"call it {_DEFAULT_FILE}")
         raise BadInput(
             "several apps need a kappwrap.yaml" if apps else "no app is named",
             hint="give one -a NAME, or list the apps in a file and name it with -c",
@@ -69,3 +73,18 @@ def stack_of(command: str, invocation: Given, given: Given) -> Stack:
         return Stack.of(app_from({**flags, "name": apps[0] if apps else command}))
     except BadSetting as error:
         raise error.as_flag() from None
+
+
+def _says_where_or_as_whom(stack: Stack) -> bool:
+    """Then a mistyped name must not turn into a run as the caller, on the current context."""
+    return bool(stack.clusters) or any(each.app.service_account or each.app.kubeconfig_secret for each in stack.listed)
+
+
+def _check_context(context: str | None, stack: Stack, picked: Stack) -> None:
+    """A slip for --cluster would otherwise reach every cluster."""
+    is_unused = context and all(cluster.context for cluster in stack.clusters.values())
+    if is_unused and any(cluster.context != context for cluster in picked.clusters.values()):
+        raise BadInput(
+            "--context has no effect, since each cluster of the file names its own",
+            hint=f"pick with --cluster, from: {', '.join(stack.clusters)}",
+        )

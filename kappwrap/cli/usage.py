@@ -18,8 +18,7 @@ def report_usage(error: click.ClickException, argv: Sequence[str]) -> int:
     command = context.info_name if context and context.parent else next(iter(argv), "") if not context else ""
     asked = re.findall(r"(?:^|\0)(?:-o\0?|--output[=\0])(jsonl?)(?=\0|$)", "\0".join(argv))
     help_command = " ".join(filter(None, ("kappwrap", command, "--help")))
-    result = Result.failed(
-        command or "", BadInput(" ".join(error.format_message().split()), hint=f"see `{help_command}`")
-    )
+    hint = "use `kappwrap plan`" if command == "deploy" and "--dry-run" in argv else f"see `{help_command}`"
+    result = Result.failed(command or "", BadInput(" ".join(error.format_message().split()), hint=hint))
     Reporter(result.command, Wanted(output=asked[-1] if asked else "text")).finish(result, lambda: False)
     return result.exit_code

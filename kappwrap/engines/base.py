@@ -27,6 +27,7 @@ class Record(Struct, frozen=True):
     fingerprint: str = ""  # differs after every run of the engine that changed something
     status: RevisionStatus = "deployed"
     number: int | None = None  # where the engine keeps a history
+    claim: str = ""  # what `Engine.claim` says of its objects, where that does not name the app
 
 
 class Work(Struct, frozen=True, kw_only=True):

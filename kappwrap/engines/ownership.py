@@ -1,12 +1,14 @@
 """Whose an object is, and passing it on without touching what it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
 
 from kappwrap.engines.base import Engine
 from kappwrap.engines.registry import ENGINES, PASSING, RESERVED, claim_on, unmarked
+from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.objects import Object, Ref, annotations_of, put, uid_of, with_metadata
 from kappwrap.planning.fields import Trie, is_of, stranded, union
 from kappwrap.planning.model import Objects, Plan, Style
@@ -51,6 +53,16 @@ class Owner(Struct, frozen=True):
             if reserved
             else "exists and is not this app's"
         )
+
+    def naming_apps(self, objections: Mapping[Ref, str]) -> dict[Ref, str]:
+        """A mark may be just a number. Where its app has the same home as this one, it can be named."""
+        named = dict(objections)
+        for kind in ENGINES.values() if objections else ():
+            with suppress(Forbidden, BadInput):
+                for record in (each for each in kind.records(self.engine.api, self.engine.namespace) if each.claim):
+                    app = f"the {kind.name} app {record.namespace}/{record.name}"
+                    named = {ref: why.replace(record.claim, app) for ref, why in named.items()}
+        return named
 
     def is_claimed(self, live: Object) -> bool:
         return bool(claim_on(live) or annotations_of(live).keys() & {RESERVED, PASSING})

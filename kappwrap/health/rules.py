@@ -50,7 +50,7 @@ READY = Verdict("ready")
 
 
 def is_opted_out(obj: Object) -> bool:
-    return annotations_of(obj).get("kappwrap.dev/wait") == "false"
+    return str(annotations_of(obj).get("kappwrap.dev/wait")).strip().lower() == "false"
 
 
 def needs_judging(obj: Object, rule: ReadinessRule | None) -> bool:

@@ -15,7 +15,7 @@ _SIMPLE = re.compile(r"[\w-]+")
 
 def parse_path(text: str) -> Path:
     steps = list(_STEP.finditer(text))
-    if not steps or "".join(step[0] for step in steps) != text:
+    if not steps or text.startswith("/") or "".join(step[0] for step in steps) != text:
         raise BadInput(f"{text!r} is not a field path", hint='write it like spec.replicas or data["a.b"]')
     return tuple(step[step.lastindex or 0] for step in steps)
 

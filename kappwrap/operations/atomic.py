@@ -71,7 +71,7 @@ def atomically(job: Job) -> Iterator[Undo]:
             with job.phase("rollback"):
                 persistently(job, undo.run)
             job.note(status="rolled_back")
-            error.hint = "mend the cause and deploy again"
+            error.hint = "the deploy has been undone; mend the cause and deploy again"
         except Cancelled:
             raise
         except KappwrapError as second:

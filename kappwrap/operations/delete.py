@@ -9,10 +9,11 @@ from kappwrap.health.gone import StillThere, await_gone, holding_back, pods_of
 from kappwrap.manifest.objects import ref_of
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal
+from kappwrap.operations.home import NoNamespace
 from kappwrap.operations.job import Job
-from kappwrap.operations.locking import NoNamespace, locked, persistently
+from kappwrap.operations.locking import locked, persistently
 from kappwrap.operations.prepare import plan_for
-from kappwrap.operations.recording import conclude, record_baseline, recorded, stack_name
+from kappwrap.operations.recording import conclude, is_member, record_baseline, recorded
 from kappwrap.operations.rollout import ask, explained, tracker_for, vet
 from kappwrap.planning.model import Plan
 from kappwrap.state.revision import Content
@@ -24,9 +25,10 @@ def delete(job: Job) -> None:
 
     def attempt(estate: Estate) -> None:
         newest, options = estate.store.newest, job.options
-        has_moved_on = job.run.command == "cleanup" and (newest and newest.stack) != stack_name(job)
+        has_moved_on = job.run.command == "cleanup" and not (newest and is_member(job, newest))
         if has_moved_on or not (estate.exists or ((newest or estate.engine.record) and not options.keep_history)):
             return job.note(status="unchanged")
+        estate.require_own_stack()
         plan = plan_for(job, estate, _NOTHING)
         if options.orphan:
             plan = plan.sparing(plan.doomed)

@@ -6,6 +6,7 @@ from kappwrap.cluster.rights import missing
 from kappwrap.engines.registry import ENGINES, default_engine
 from kappwrap.errors import KappwrapError, ToolMissing
 from kappwrap.manifest.objects import dig
+from kappwrap.operations.home import warn_if_no_home
 from kappwrap.operations.job import Job
 from kappwrap.operations.rights import Missing
 from kappwrap.process.budget import Budget
@@ -54,6 +55,7 @@ def doctor(job: Job) -> None:
             Check(f"API {name}", False, "unavailable", "see `kubectl get apiservices`")
             for name in sorted(api.catalog().unavailable)
         )
+        warn_if_no_home(job)
         step = "rights"
         if denied := missing(api, [*lock_rights(job.namespace, job.app.name), *store_rights(job.namespace)]):
             raise Missing(denied)

@@ -59,6 +59,15 @@ class Estate:
                 hint="`kappwrap list -A` shows those there are",
             )
 
+    def require_own_stack(self) -> None:
+        """Two files that happen to use one name would otherwise prune each other's objects."""
+        job, theirs = self._job, ((self.current and self.current.stack) or "").partition("/")[0]
+        if theirs and job.run.stack.name not in (None, theirs) and not job.app.adopt:
+            raise Guarded(
+                f"{job.app.name} in {job.namespace} belongs to the stack {theirs}, so nothing was changed",
+                hint="if it has moved to this one, add --adopt",
+            )
+
     @property
     def is_as_left(self) -> bool:
         """The newest revision was applied whole, and the engine's record has not been touched since."""

@@ -151,7 +151,7 @@ def _result(run: Run, apps: list[AppResult]) -> Result:
     result = replace(Result.of(run.command, tuple(apps)), warnings=tuple(run.shared.get("warnings", ())))
     if run.command == "doctor":
         checks = tuple(dict.fromkeys(check for app in apps for check in app.checks))
-        return replace(result, apps=(), checks=checks)
+        return replace(result, apps=(), checks=checks, warnings=tuple(text for app in apps for text in app.warnings))
     if run.options.plan_out and result.exit_code in (0, EXIT_DIFFERS):
         from kappwrap.operations.planfile import write_plan
 

@@ -6,6 +6,7 @@ from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.masking import masked
 from kappwrap.manifest.objects import Object, ref_of
 from kappwrap.manifest.order import rank
+from kappwrap.operations.home import warn_if_no_home
 from kappwrap.operations.job import Job
 from kappwrap.planning.pristine import is_declared, pristine
 from kappwrap.process.threads import parallel_map
@@ -33,7 +34,7 @@ def import_objects(job: Job) -> None:
             job.warn(f"RBAC hides {kind.plural}, so they are left out")
             return []
         if found and kind.kind == "Secret" and not (options.show_secrets or named):
-            job.warn(f"{len(found)} Secrets are left out; add --show-secrets to include them")
+            job.warn(f"Secrets are left out ({len(found)}); add --show-secrets to include them")
             return []
         return found
 
@@ -44,6 +45,8 @@ def import_objects(job: Job) -> None:
         for found in parallel_map(listed, [kind for kind in named or usual if kind not in excluded])
         for obj in found
     ]
+    if not live:
+        warn_if_no_home(job)
     objects = sorted((pristine(unmarked(obj)) for obj in live), key=lambda obj: (rank(ref_of(obj)), ref_of(obj)))
     job.note(objects=tuple(obj if options.show_secrets else masked(obj, job.masker) for obj in objects))
 

@@ -52,7 +52,7 @@ def _look(job: Job) -> Content:
 def _deployed(job: Job, estate: Estate) -> Content:
     revision = next(iter(estate.with_objects), None)
     if (newest := estate.current) and not newest.is_applied:
-        job.warn(f"the newest revision, {newest.number}, is a {newest.command} that is {newest.status}")
+        job.warn(f"the newest revision, {newest.number}, is {newest.status} ({newest.command})")
     estate.warn_if_changed_outside()
     content = estate.content(revision) if revision and estate.current else engine_content(job, estate)
     return replace(content, readiness=job.app.readiness or content.readiness)

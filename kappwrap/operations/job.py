@@ -104,8 +104,11 @@ class Job:
     @once
     def sources(self) -> Sources:
         with self.phase("load"):
-            sources = self.load(self.app, self.masker)
+            # Whoever grants an app's rights need not hold its secrets.
+            sources = self.load(self.app, self.masker, needs_secrets=self.run.command != "rbac")
         self.note(secrets=tuple(sources.secrets))
+        for warning in sources.warnings:
+            self.warn(warning)
         return sources
 
     def load(self, app: App, masker: Masker, *, needs_secrets: bool = True) -> Sources:

@@ -6,19 +6,15 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from kappwrap.cluster.api import BOOKKEEPER, NAMESPACES
 from kappwrap.cluster.client import ApiError
-from kappwrap.errors import EngineInterrupted, NotFound
+from kappwrap.errors import EngineInterrupted
 from kappwrap.operations.estate import Estate
+from kappwrap.operations.home import NoNamespace, create_home
 from kappwrap.operations.job import Job
 from kappwrap.spec.durations import seconds
 from kappwrap.state.lock import Lock
 
 _ATTEMPTS = 6
-
-
-class NoNamespace(NotFound):
-    """The app's home namespace does not exist."""
 
 
 @contextmanager
@@ -32,9 +28,8 @@ def locked(job: Job, *, creates_namespace: Callable[[], bool] = lambda: False) -
                 if error.status != 404:
                     raise
                 if not creates_namespace():
-                    hint = "create it or add --create-namespace, or correct -n"
-                    raise NoNamespace(f"the namespace {job.namespace} does not exist", hint=hint) from None
-                _create_namespace(job)
+                    raise NoNamespace(job.namespace) from None
+                create_home(job)
                 lock.acquire(seconds(job.app.lock_timeout), job.say)
         job.budget.fence = lock.fence
         yield
@@ -73,14 +68,3 @@ def persistently(job: Job, action: Callable[[Estate], None]) -> None:
             job.forget_tidying()
             job.budget.sleep(random.uniform(0.5, 1) * 0.25 * 2**attempt)
     return action(repaired(job))
-
-
-def _create_namespace(job: Job) -> None:
-    try:
-        job.api.request(
-            "POST", NAMESPACES.path(), {"metadata": {"name": job.namespace}}, query={"fieldManager": BOOKKEEPER}
-        )
-        job.say(f"created the namespace {job.namespace}")
-    except ApiError as error:
-        if error.reason != "AlreadyExists":
-            raise

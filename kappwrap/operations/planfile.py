@@ -106,10 +106,10 @@ def verify(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Callable[[Object
 
     def refuse(found: Iterable[str]) -> None:
         if reasons := list(found):
-            raise StalePlan(
-                f"{path} is out of date, so nothing was changed:{listed(reasons)}",
-                hint="plan and review again; a chart that renders differently each time cannot use a plan file",
-            )
+            hint = "plan and review again"
+            hint += "; a chart that renders differently each time cannot use a plan file" if job.app.chart else ""
+            hint += ", or pipe in the same input as for the plan" if "-" in job.app.files else ""
+            raise StalePlan(f"{path} is out of date, so nothing was changed:{listed(reasons)}", hint=hint)
 
     def other_objects(now: Mapping[str, str], names: Iterable[str]) -> Iterator[str]:
         for name in names:

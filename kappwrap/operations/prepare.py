@@ -24,6 +24,7 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     """The goal, its plan, and whether the cluster already holds exactly that."""
     sources, engine = job.sources, estate.engine
     engine.check_options(job.app.raw_options)
+    estate.require_own_stack()
     inputs = sources.inputs | ({_CLUSTER: _capabilities(job)} if sources.chart else {})
     may_be_same = estate.is_as_left and not job.options.redeploy
     is_pure = sources.chart and not sources.chart.reads_cluster and not job.app.transforms

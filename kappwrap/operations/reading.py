@@ -9,6 +9,7 @@ from kappwrap.engines.registry import ENGINES
 from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.masking import masked
 from kappwrap.operations.estate import Estate
+from kappwrap.operations.home import warn_if_no_home
 from kappwrap.operations.job import Job
 from kappwrap.operations.recording import engine_content
 from kappwrap.operations.rollback import revision_numbered
@@ -55,6 +56,8 @@ def list_apps(job: Job) -> None:
                 found[home, name] = _of_revision(home, name, newest, records.get(newest.engine))
         except BadInput as error:  # one damaged record must not hide the other apps
             found[home, name] = AppResult(name=name, namespace=home, status="failed", error=Failure.of(error))
+    if namespace and not found:
+        warn_if_no_home(job)
     wanted = job.options.statuses
     shown = (
         each for _, each in sorted(found.items()) if not wanted or (each.history and each.history[0].status in wanted)

@@ -23,6 +23,11 @@ def stack_name(job: Job) -> str | None:
     return job.run.stack.name and "/".join(filter(None, (job.run.stack.name, job.entry.cluster_name)))
 
 
+def is_member(job: Job, revision: Revision) -> bool:
+    """One that was deployed before the file had `clusters` counts too."""
+    return revision.stack in (stack_name(job), job.run.stack.name)
+
+
 def as_member(job: Job, revision: Revision) -> Revision:
     """With what `cleanup` needs to know of the file that deployed it."""
     stack = stack_name(job)

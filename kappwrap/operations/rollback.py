@@ -23,8 +23,10 @@ def rollback(job: Job) -> None:
         target = target or _target(job, estate)
         go_back(job, estate, target)
 
+    if job.options.dry_run:
+        return attempt(Estate(job))
     with locked(job):
-        persistently(job, attempt)
+        return persistently(job, attempt)
 
 
 def go_back(job: Job, estate: Estate, target: Revision, amend: Callable[[Plan], Plan] = lambda plan: plan) -> None:
@@ -39,6 +41,10 @@ def go_back(job: Job, estate: Estate, target: Revision, amend: Callable[[Plan], 
         restores=target.engine_record if target.engine == estate.engine.name else "",
     )
     work = vet(job, estate, goal, amend(plan_for(job, estate, goal)))
+    if not work.plan.changes and job.run.command == "rollback" and job.options.revision is None:
+        job.warn(f"revision {target.number} holds what is deployed already; --to picks an earlier one")
+    if job.options.dry_run:
+        return
     ask(job)
     roll_out(job, estate, goal, work)
 
@@ -47,13 +53,17 @@ def revision_numbered(job: Job, estate: Estate, number: int) -> Revision:
     kept = {revision.number: revision for revision in estate.with_objects}
     if number not in kept:
         hint = f"it has {', '.join(map(str, sorted(kept)))}" if kept else "kappwrap has not deployed it yet"
-        raise NotFound(f"{job.app.name} has no revision {number} with objects", hint=hint)
+        raise NotFound(f"{job.app.name} has no revision {number!r} with objects", hint=hint)
     return kept[number]
 
 
 def _target(job: Job, estate: Estate) -> Revision:
     if not estate.store.revisions:
         estate.require()
+        raise NotFound(
+            f"{job.app.name} has no revision here, since only {estate.engine.name} has deployed it",
+            hint="its history starts with kappwrap's first deploy of it",
+        )
     if job.options.revision is not None:
         return revision_numbered(job, estate, job.options.revision)
     # After a run of the bare engine, that run is the newest, and the last revision is the one before it.

@@ -40,6 +40,8 @@ def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
     )
     if job.connection.scoped and not any(change.error_class == "api_mapping_missing" for change in plan.changes):
         check_rights(job, type(estate.engine), goal, plan)
+    if not job.app.adopt:
+        plan = replace(plan, objections=estate.owner.naming_apps(plan.objections))
     enforce(plan, job.app, expects_objects=goal.command != "delete")
     estate.engine.check(work)
     return work
@@ -126,4 +128,5 @@ def explained(job: Job, error: KappwrapError, findings: Findings) -> KappwrapErr
         return error
     if isinstance(error, TimedOut):
         return TimedOut(f"{error.message}: {headline(blockers[0])}", hint="mend what blocks it, or raise --timeout")
-    return NotReady(headline(blockers[0]), hint="mend the cause and run it again, or go back with `kappwrap rollback`")
+    way_back = ", or go back with `kappwrap rollback`" if len(job.result.history) > 1 else ""
+    return NotReady(headline(blockers[0]), hint=f"mend the cause and run it again{way_back}")

@@ -15,6 +15,9 @@ def test(job: Job) -> None:
     with locked(job):
         estate = repaired(job)
         estate.require()
+        if not estate.engine.runs_charts and len(job.run.stack.entries) > 1:
+            job.warn(f"it runs on {estate.engine.name}, which has no tests")
+            return
         tracker = tracker_for(job, {}, Plan(), Goal(command="test", source="", content=estate.recorded))
         try:
             tracker.start(map(ref_of, estate.engine.hooks("test")), job.budget.stop)

@@ -24,7 +24,7 @@ SHARED = Style(("kappwrap",), lambda: True, "patch", lambda obj: obj)
 
 
 def is_kept(obj: Object) -> bool:
-    return any(annotations_of(obj).get(key) == value for key, value in KEEP.items())
+    return any(str(annotations_of(obj).get(key)).strip().lower() == value for key, value in KEEP.items())
 
 
 class Wish(Struct, frozen=True, kw_only=True):
@@ -139,7 +139,7 @@ class Planner(Struct, frozen=True):
 
 def _as_taken(step: Step, objection: str | None) -> Step:
     change = step.change or Change(*astuple(step.ref), action="change")
-    said = f"adopted: it {objection}" if objection else "taken over in place"
+    said = f"to adopt: it {objection}" if objection else "taken over in place"
     return replace(step, change=replace(change, message=change.message or said))
 
 

@@ -14,7 +14,7 @@ def answer(result: Result, paint: Paint, *, dry_run: bool = False) -> str:
     apps = result.apps
     if any(app.objects is not None for app in apps):
         # A part of the objects must not reach a pipe, where it would be taken for the whole.
-        return "" if result.error else "".join(yaml_stream(app.objects or ()) for app in apps)
+        return "" if result.error else "".join(_manifests(app, is_alone=len(apps) == 1) for app in apps)
     return "".join(f"{line}\n" for line in _lines(result, paint, dry_run))
 
 
@@ -51,14 +51,21 @@ def seconds(app: AppResult) -> float:
     return sum(took for phase, took in app.phases.items() if phase not in ("hooks", "rollback"))
 
 
+def _manifests(app: AppResult, *, is_alone: bool) -> str:
+    text = yaml_stream(app.objects or ())
+    return text if is_alone else text.replace("---\n", f"---\n# {' '.join(title(app).split())}\n", 1)
+
+
 def _revision(app: AppResult) -> str:
     return f"revision {app.revision}" if app.revision else ""
 
 
 def _lines(result: Result, paint: Paint, dry_run: bool) -> Iterator[str]:
     apps, command = result.apps, result.command
-    for check in (*result.checks, *(check for app in apps for check in app.checks)):
-        yield from lines.check_lines(check, paint)
+    yield from (line for check in result.checks for line in lines.check_lines(check, paint))
+    for app in (app for app in apps if app.checks):
+        yield from [paint(title(app), "bold")] if len(apps) > 1 else ()
+        yield from (line for check in app.checks for line in lines.check_lines(check, paint))
     if command == "list":
         yield from _listing([app for app in apps if app.history or app.error], paint)
     elif command in WRITES and not dry_run:
@@ -66,6 +73,8 @@ def _lines(result: Result, paint: Paint, dry_run: bool) -> Iterator[str]:
     else:
         for app in apps:
             yield from _details(app, "plan" if dry_run else command, paint, is_alone=len(apps) == 1)
+            if command in ("delete", "cleanup") and app.status == "succeeded" and not app.changes:
+                yield "  its records would be deleted"
         if command == "inspect" and len(apps) > 1:
             yield from _fleet(apps, paint)
     if command == "cleanup" and not apps and not result.error:
@@ -109,7 +118,7 @@ def _summary(apps: Sequence[AppResult], command: str, paint: Paint) -> Iterator[
             outcome(app, command),
             " ".join(filter(None, (app.engine, _revision(app)))),
             tally(app.changes, done=True) if app.status == "succeeded" and app.changes else "",
-            readiness(app) if command not in ("delete", "cleanup") else "",
+            _state_after(app, command),
             paint(f"{seconds(app):.1f}s", "dim") if app.status != "skipped" else "",
         ]
         for app in apps
@@ -117,6 +126,12 @@ def _summary(apps: Sequence[AppResult], command: str, paint: Paint) -> Iterator[
     yield from table(rows)
     if len(apps) == 1 and apps[0].notes:
         yield from ("", paint(apps[0].notes.strip()))
+
+
+def _state_after(app: AppResult, command: str) -> str:
+    if command in ("delete", "cleanup"):
+        return f"in {app.namespace}" if app.namespace else ""
+    return "" if app.status == "rolled_back" else readiness(app)  # its health is that of the deploy that failed
 
 
 def _fleet(apps: Sequence[AppResult], paint: Paint) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from kappwrap.errors import BadInput
+from kappwrap.manifest.objects import dig
 from kappwrap.manifest.reader import read_value
 from kappwrap.manifest.writer import json_text
 from kappwrap.process.budget import Budget
@@ -64,6 +65,11 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
     if "Chart.yaml" not in contents:
         raise BadInput(f"{app.chart} is not a chart: it has no Chart.yaml", hint="for plain manifests use -f")
     about = read_value(contents["Chart.yaml"], f"{app.chart}/Chart.yaml")
+    if is_local and app.chart_version not in (None, version := str(dig(about, "version"))):
+        raise BadInput(
+            f"{app.chart} is version {version}, not {app.chart_version}",
+            hint="drop --chart-version, which picks a chart from a repository",
+        )
     for name, content in contents.items():
         files.note(f"chart/{name}", content)
     files.note("values", json_text([values, app.set, app.set_string, app.set_file]).encode())

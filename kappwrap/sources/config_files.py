@@ -29,7 +29,10 @@ def config_map(wanted: ConfigFiles, files: Files) -> Document:
     for key, content, place in _entries(wanted, files):
         if not _KEY.fullmatch(key) or key in entries:
             problem = "is given twice" if key in entries else "may hold only letters, digits, `-`, `_` and `.`"
-            raise BadInput(f"{place}: the key {key!r} of {wanted.name} {problem}", hint="name it with KEY=PATH")
+            raise BadInput(
+                f"{place}: the key {key!r} of {wanted.name} {problem}",
+                hint="rename or drop it; under `files`, KEY=PATH names a key",
+            )
         entries[key] = content
     obj: Object = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": wanted.name}}
     obj["metadata"]["namespace"] = wanted.namespace

@@ -19,7 +19,7 @@ from kappwrap.sources import kustomize
 from kappwrap.sources.chart import Chart, load_chart
 from kappwrap.sources.config_files import config_map, rolling
 from kappwrap.sources.files import Files
-from kappwrap.sources.secrets import Secrets
+from kappwrap.sources.secrets import SCHEME, Secrets
 from kappwrap.sources.transforms import transformed
 from kappwrap.spec.app import App
 
@@ -31,6 +31,7 @@ class Sources(Struct, frozen=True):
     chart: Chart | None
     inputs: dict[str, str]  # a hash of everything that went in, by name
     secrets: dict[str, str]  # each resolved value, by its reference
+    warnings: Sequence[str] = ()
 
     @property
     def label(self) -> str:
@@ -84,7 +85,7 @@ def load(
     settings = [app.default_namespace, app.into_ns, app.map_ns, app.config_files, app.transforms, app.skip_hooks]
     files.note("settings", msgspec.json.encode([*settings, app.ignore, app.readiness, app.raw_options]))
     files.note("secrets", json_text(secrets.values).encode())
-    return Sources(app, folder, [*map(normalised, documents)], chart, files.hashes, secrets.values)
+    return Sources(app, folder, [*map(normalised, documents)], chart, files.hashes, secrets.values, secrets.warnings)
 
 
 def _documents(app: App, files: Files, budget: Budget) -> Iterator[Document]:
@@ -106,6 +107,10 @@ def _documents(app: App, files: Files, budget: Budget) -> Iterator[Document]:
 
 def _with_secrets(document: Document, secrets: Secrets) -> Document:
     obj = document.object
+    if isinstance(obj.get("data"), dict):
+        for value in obj["data"].values():
+            if isinstance(value, str) and value.startswith(SCHEME):
+                secrets.warn_if_misplaced(value, document.place)
     if not (is_secret(obj) and obj.get("stringData")):
         return document
     return Document({**obj, "stringData": secrets.fill(obj["stringData"], document.place)}, document.place)

@@ -26,13 +26,17 @@ class Secrets:
         self._fetched: dict[tuple[str, str], Any] = {}
         self._problems: dict[str, str] = {}
         self.values: dict[str, str] = {}  # by reference
+        self.warnings: list[str] = []
 
     def fill(self, value: Any, place: str) -> Any:
         if isinstance(value, dict):
             return {key: self.fill(item, place) for key, item in value.items()}
         if isinstance(value, list):
             return [self.fill(item, place) for item in value]
-        if not (isinstance(value, str) and value.startswith(SCHEME)):
+        if not isinstance(value, str):
+            return value
+        if not value.startswith(SCHEME):
+            self.warn_if_misplaced(value, place)
             return value
         if value not in self.values and value not in self._problems:
             try:
@@ -41,6 +45,13 @@ class Secrets:
             except (BadInput, ToolMissing) as error:
                 self._problems[value] = f"{place}: {value}: {'; '.join(filter(None, (error.message, error.hint)))}"
         return self.values.get(value, "unresolved")
+
+    def warn_if_misplaced(self, text: str, place: str) -> None:
+        """Only a warning, since the text may be meant for another program, or be a kappwrap.yaml itself."""
+        if any(f"{SCHEME}{name}/" in text for name in ("env", "file", *self._providers)):
+            self.warnings.append(
+                f"{place}: a {SCHEME} reference stays text unless it is a whole value in stringData or chart values"
+            )
 
     def check(self) -> None:
         if self._problems:

@@ -20,6 +20,7 @@ Keys = Mapping[str, Any]
 Layer = tuple[KeyPath | None, Keys]  # where in the file some keys stand; None for flags
 
 _FOR_CHARTS = ("values", "set", "setString", "setFile", "repo", "chartVersion")
+_SOURCES = ("files", "kustomize", "chart")
 _ADDED_UP = ("values", "set", "setString", "setFile", "ignore", "readiness", "rawOptions", "transforms")
 _IDENTITY = ("serviceAccount", "kubeconfigSecret")
 
@@ -69,7 +70,8 @@ def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallback
         ((), {"secrets": data.get("secrets", {})}),
         (("defaults",), file.defaults),
     ]
-    general = {key: value for key, value in flags.items() if key not in (*_FOR_CHARTS, "files", "kustomize", "chart")}
+    general = {key: value for key, value in flags.items() if key not in (*_FOR_CHARTS, *_SOURCES)}
+    for_charts = {key: value for key, value in flags.items() if key in _FOR_CHARTS}
     defaults = _app("defaults", [*shared, (None, general)], folder)
     entries = []
     for name, keys in file.apps.items():
@@ -78,9 +80,12 @@ def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallback
         _check_names(("apps", name, "needs"), links.needs, file.apps)
         _check_names(("apps", name, "clusters"), list(links.clusters or ()), file.clusters)
         layers: list[Layer] = [*shared, (("apps", name), keys or {})]
-        # A source or a value on the command line is for the picked apps; with none picked, for every chart.
-        is_meant = name in picked if picked else "chart" in given or len(file.apps) == 1
-        last: Layer = (None, flags if is_meant else general)
+        # A source or a value on the command line is for the picked apps. With none picked, a value is for every chart.
+        is_meant = name in picked if picked else len(file.apps) == 1
+        last: Layer = (
+            None,
+            flags if is_meant else general | for_charts if "chart" in given and not picked else general,
+        )
         if not file.clusters:
             entries.append(Entry(_app(name, [*layers, last], folder), needs=links.needs))
         for place in file.clusters if links.clusters is None else links.clusters:
@@ -92,6 +97,8 @@ def _stack(data: Keys, folder: str, flags: Keys, picked: Sequence[str], fallback
             ]
             entries.append(Entry(_app(name, [*layers, *there, last], folder), place, cluster, links.needs))
     _check_acyclic("apps", {entry.app.name: entry.needs for entry in entries})
+    if not picked and len(file.apps) > 1:
+        _check_all_used(flags, any(entry.app.chart for entry in entries))
     namespace = flags.get("namespace") or fallbacks.get("namespace")
     return Stack(entries, entries, file.name, folder, file.clusters, defaults, namespace)
 
@@ -129,10 +136,21 @@ def _without_blanks(keys: Keys) -> dict[str, Any]:
     return blank | {key: value for key, value in keys.items() if value is not None}
 
 
+def _check_all_used(flags: Keys, has_charts: bool) -> None:
+    for key in flags:
+        if key in _SOURCES:
+            raise BadSetting((key,), "the file has several apps", hint="say with -a whose source this is").as_flag()
+        if key in _FOR_CHARTS and not has_charts:
+            raise BadSetting((key,), "it applies only to a chart, and the file has none", hint="drop it").as_flag()
+
+
 def _check_clusters(clusters: Mapping[str, Cluster]) -> None:
     for name, cluster in clusters.items():
         if bool(cluster.context) == bool(cluster.kubeconfig_secret):
             raise BadSetting(("clusters", name), "it needs one way in", hint="give `context` or `kubeconfigSecret`")
+        if cluster.context and cluster.namespace:
+            hint = "to move an app there, set `namespace` in its own entry for this cluster"
+            raise BadSetting(("clusters", name, "namespace"), "it only says where a kubeconfigSecret is", hint=hint)
         _check_names(("clusters", name, "needs"), cluster.needs, clusters)
     _check_acyclic("clusters", {name: cluster.needs for name, cluster in clusters.items()})
 

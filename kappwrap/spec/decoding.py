@@ -51,6 +51,7 @@ def convert(data: Any, into: type[T], path: KeyPath = ()) -> T:
         problem = re.sub(r"`([a-z |]+)`", lambda match: _in_words(match[1]), problem)
         key = inner.strip(".`").replace("[", ".").split(".")[0]
         hint = "put text that looks like a number or a truth value in quotes" if "Expected text" in problem else ""
+        hint = "add it" if "missing required" in problem else hint
         raise BadSetting(
             (*path, key) if key else path, problem[0].lower() + problem[1:], hint=hint or "correct its value"
         ) from None

@@ -104,7 +104,17 @@ def _check_sources(app: App) -> None:
             raise BadSetting((key,), "an entry has no `=`", hint="write each as KEY=VALUE")
 
 
+def _check_selector(key: str, group: str | None, kind: str | None) -> None:
+    if kind and not kind[0].isupper():
+        raise BadSetting((key,), f"no kind is spelled {kind}", hint="write it as a manifest does, such as Deployment")
+    if group and ("/" in group or group == "v1"):
+        raise BadSetting((key,), f"the group {group} holds a version", hint='write it like apps, or "" for the core')
+
+
 def _check_rules(app: App) -> None:
+    for key, rules in (("ignore", app.ignore), ("readiness", app.readiness)):
+        for each in rules:
+            _check_selector(key, each.group, each.kind)
     for rule in app.ignore:
         for path in rule.paths:
             _at("ignore", parse_path, path)

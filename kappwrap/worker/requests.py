@@ -13,6 +13,14 @@ from kappwrap.spec.validate import app_from
 
 Id = str | int
 
+_ONLY_FOR = {
+    "redeploy": ("deploy",),
+    "upgradeOnly": ("deploy",),
+    "keepHistory": ("delete",),
+    "orphan": ("delete",),
+    "to": ("rollback",),
+}
+
 
 class Request(Settings, frozen=True, kw_only=True):
     id: Id
@@ -40,7 +48,11 @@ def decode(line: bytes) -> dict[str, Any]:
 
 
 def request_from(data: dict[str, Any]) -> Request:
-    return convert(data, Request)
+    request = convert(data, Request)
+    for key, ops in _ONLY_FOR.items():
+        if data.get(key) and request.op not in ops:
+            raise BadSetting((key,), f"it is not for {request.op}", hint=f"it goes with {' or '.join(ops)}")
+    return request
 
 
 def app_of(request: Request, namespace: str | None) -> App:

@@ -54,7 +54,7 @@ def test_kept_objects_stay_and_can_come_back(app, cluster, ns):
     app.deploy([*kept, configmap("late"), configmap("plain")])
     app.deploy([configmap("late"), configmap("plain")])
     app.deploy([*kept, configmap("late"), configmap("plain")])
-    cluster.api.patch("v1", "ConfigMap", "late", ns, {"metadata": {"annotations": KEEP[0]}})
+    cluster.api.patch("v1", "ConfigMap", "late", ns, {"metadata": {"annotations": {"kappwrap.dev/keep": "True"}}})
 
     app.delete()
 
@@ -90,7 +90,7 @@ def test_an_object_that_another_app_adopted_is_never_pruned(taker, app, cluster,
     second = app.but(name="second", engine=app.engine if taker == "same" else different)
     app.deploy([configmap("stays"), configmap("one"), configmap("two")])
     uid = cluster.api.get("v1", "ConfigMap", "one", ns)["metadata"]["uid"]
-    assert "belongs to" in second.deploy([configmap("one")], expect=6).error["message"]
+    assert second.deploy([configmap("one")], expect=6).error["message"].endswith(f" {ns}/{app.name}")
     second.deploy([configmap("one"), configmap("two")], "--adopt")
 
     app.deploy([configmap("stays"), configmap("two")], expect=6)

@@ -74,6 +74,7 @@ def test_atomic_goes_back(app, cluster, ns):
 
     assert (failed["status"], failed["blockers"][0]["reason"]) == ("rolled_back", "InvalidImageName")
     assert (image_of(cluster, ns), names(cluster, ns)) == ("ok", {"old"})
+    assert "deployed already" in app.run("rollback", "--dry-run").app["warnings"][0]
     assert statuses(app) == ["deployed", "failed", "superseded"]
 
 

@@ -215,3 +215,37 @@ def test_two_apps_cannot_both_declare_one_object(kw, cluster, ns, tmp_path, engi
 
     [winner] = [name for name, app in deployed.items() if app["status"] == "succeeded"]
     assert data_of(cluster, ns, "same") == {"by": winner}
+
+
+def test_another_stacks_app_is_neither_deployed_over_nor_deleted(kw, cluster, ns, tmp_path):
+    config(tmp_path, name="first", apps={"web": {"namespace": ns, "manifests": [configmap("first")]}})
+    kw("deploy", expect=0)
+    config(tmp_path, name="second", apps={"web": {"namespace": ns, "manifests": [configmap("second")]}})
+
+    for verb in (["deploy"], ["delete", "--all"]):
+        assert "belongs to the stack first" in kw(*verb, "-o", "json", expect=6).error["message"]
+    assert names(cluster, ns) == {"first"}
+    kw("deploy", "--adopt", expect=0)
+    kw("delete", "--all", expect=0)
+
+
+def test_cleanup_finds_what_was_deployed_before_the_file_had_clusters(kw, cluster, ns, tmp_path):
+    apps = {name: {"namespace": ns, "manifests": [configmap(name)]} for name in ("stays", "dropped")}
+    config(tmp_path, name=ns, apps=apps)
+    kw("deploy", expect=0)
+    config(tmp_path, name=ns, clusters={"eu": {"context": "sandbox"}}, apps={"stays": apps["stays"]})
+    kw("cleanup", expect=0)
+    assert names(cluster, ns) == {"stays"}
+
+
+def test_rbac_needs_no_secret_and_test_passes_over_other_engines(kw, ns, tmp_path):
+    apps = {"a": {"manifests": [secret(data={"p": "secret://env/P"})]}, "b": {"manifests": [configmap()]}}
+    config(tmp_path, defaults={"namespace": ns}, apps=apps)
+    assert "# b\n" in kw("rbac", expect=0).stdout
+    kw("deploy", env={"P": "not-a-real-one"}, expect=0)
+    assert kw("test", expect=0).stderr.count("has no tests") == 2
+
+
+@pytest.mark.parametrize("verb", ["list", "import", "doctor"])
+def test_a_namespace_that_does_not_exist_is_warned_of(verb, kw, new_ns):
+    assert "does not exist" in kw(verb, "-n", new_ns(create=False), expect=0).stderr

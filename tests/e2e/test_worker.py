@@ -35,6 +35,7 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
         request(6, op="inspect"),
         {"id": "typo", "op": "deploy", "app": {"name": "x", "file": []}},
         {"id": "verb", "op": "explode"},
+        request("misfit", configmap(), orphan=True),
         {"id": "nobody", "op": "cancel"},
     ]
     outcome = kw("worker", "-n", ns, input="\n".join(["{not json", "", *map(json.dumps, lines)]), expect=0)
@@ -43,7 +44,7 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
     assert [key for key in done if isinstance(key, int)] == [1, 2, 3, 4, 5, 6] and list(done).index(1) < list(
         done
     ).index("slow")
-    assert {key for key, result in done.items() if result["exitCode"]} == {None, "typo", "verb"}
+    assert {key for key, result in done.items() if result["exitCode"]} == {None, "typo", "verb", "misfit"}
     assert "files" in done["typo"]["error"]["hint"] and data_of(cluster, ns) == {"n": "2"}
 
     schemas = {

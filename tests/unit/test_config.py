@@ -10,7 +10,8 @@ from kappwrap.errors import BadInput
 from kappwrap.report.schemas import SCHEMAS
 from kappwrap.spec.config import load_config
 from kappwrap.spec.durations import seconds
-from tests.support import ROOT
+from tests.support import ROOT, chart, configmap, secret
+from tests.support.checks import config
 
 FLEET = "apps: {a: {}}\nclusters:\n" + "".join(f"  c{n}: {{context: c{n}}}\n" for n in range(12))
 
@@ -46,6 +47,10 @@ def load(tmp_path):
             "apps:\n  a: {needs: [b]}\n  b: {needs: [c]}\n  c: {needs: [a]}\n", "a -> b -> c -> a", "", id="cycle"
         ),
         pytest.param("apps:\n  a: {chart: c, files: [f]}\n", "no manifest files", "--values", id="files-and-chart"),
+        pytest.param("apps:\n  a: {ignore: [{paths: [/spec/x]}]}\n", ":2: .*not a field path", "spec.", id="pointer"),
+        pytest.param("apps:\n  a: {ignore: [{paths: [a], kind: job}]}\n", ":2: .*no kind", "Deployment", id="kind"),
+        pytest.param("apps:\n  a: {readiness: [{kind: A, group: a/v1}]}\n", ":2: .*a version", "apps", id="group"),
+        pytest.param("apps: {}\nclusters:\n  eu: {context: a, namespace: b}\n", ":3: .*only says", "own", id="home"),
         pytest.param("version: 2\napps: {}\n", ":1: version", "upgrade", id="version"),
         pytest.param("# nothing\n", "lists no apps", "", id="empty"),
     ],
@@ -114,6 +119,8 @@ def test_the_schema_accepts_real_files_and_rejects_a_misspelling():
         pytest.param(["inspect", "-a", "x", "--kubeconfig", "/dev/null"], "holds no context", id="kubeconfig"),
         pytest.param(["inspect", "-a", "x", "--report", "absent/r.md"], "cannot write", id="report"),
         pytest.param(["inspect", "-a", "x", "--report", "r.pdf"], "names no format", id="ending"),
+        pytest.param(["plan", "-a", "x", "-f", "x.json", "--out", "./x.json"], "also uses it", id="overwrite"),
+        pytest.param(["plan", "-a", "x", "--out", "p.json", "--report", "p.json"], "also uses it", id="outputs"),
         pytest.param(["deploy", "--plan", "/dev/null"], "not a plan file", id="plan"),
     ],
 )
@@ -133,3 +140,31 @@ def test_help_has_examples_and_completion_knows_the_commands(kw_offline):
     assert "_KAPPWRAP_COMPLETE" in kw_offline("completion", "zsh", expect=0).stdout
     env = {"_KAPPWRAP_COMPLETE": "bash_complete", "COMP_WORDS": "kappwrap ro", "COMP_CWORD": "1"}
     assert kw_offline(env=env, expect=0).stdout == "plain,rollback\n"
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        pytest.param(["deploy", "-c", "kappwrap.yaml", "-f", "x"], "-f: the file has several apps", id="source"),
+        pytest.param(["deploy", "--set", "a=b"], "--set: it applies only to a chart", id="value"),
+        pytest.param(["delete", "--all", "--context", "eu"], "--context has no effect", id="context"),
+        pytest.param(["delete", "-a", "wbe", "-n", "shop"], "no app named wbe", id="unlisted"),
+    ],
+)
+def test_a_flag_that_would_be_passed_over_is_refused(argv, said, kw_offline, tmp_path):
+    apps = {name: {"manifests": [configmap(name)]} for name in ("web", "db")}
+    config(tmp_path, clusters={name: {"context": name} for name in ("eu", "us")}, apps=apps)
+    assert said in kw_offline(*argv, "-o", "json", expect=2).error["message"]
+
+
+def test_a_local_chart_must_be_the_version_that_is_asked_for(kw_offline, tmp_path):
+    render = ("render", "-a", "x", "--chart", chart(tmp_path / "chart", [configmap()], version="1.2.0"))
+    kw_offline(*render, "--chart-version", "1.2.0", expect=0)
+    assert "is version 1.2.0" in kw_offline(*render, "--chart-version", "2.0.0", expect=2).stderr
+
+
+def test_a_secret_reference_that_stays_text_is_warned_of(kw_offline, tmp_path):
+    misplaced = {"map": configmap(data={"p": "secret://env/P"}), "inside": secret(data={"p": "u:secret://env/P@db"})}
+    config(tmp_path, apps={name: {"manifests": [obj]} for name, obj in {**misplaced, "fine": secret()}.items()})
+    rendered = kw_offline("render", "-o", "json", expect=0).apps
+    assert {name for name, app in rendered.items() if "stays text" in str(app["warnings"])} == set(misplaced)

@@ -87,7 +87,7 @@ class KappEngine(Engine):
     @staticmethod
     def claim(live: Object) -> str | None:
         label = labels_of(live).get(marks.APP)
-        return f"the kapp app labelled {marks.APP}={label}" if label and marks.is_made_by_kapp(live) else None
+        return marks.claim_by(label) if label and marks.is_made_by_kapp(live) else None
 
     @staticmethod
     def is_mark(key: str, value: str) -> bool:

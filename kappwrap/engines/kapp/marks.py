@@ -32,6 +32,10 @@ def marked(obj: Object) -> Object:
     )
 
 
+def claim_by(label: str) -> str:
+    return f"the kapp app labelled {APP}={label}"
+
+
 def is_made_by_kapp(live: Object) -> bool:
     """Controllers copy labels, and some copy annotations, to children such as Endpoints and ReplicaSets."""
     ref = ref_of(live)

@@ -5,9 +5,10 @@ from msgspec import Struct
 
 from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.engines.base import Record
+from kappwrap.engines.kapp import marks
 from kappwrap.errors import BadInput
 from kappwrap.manifest.objects import Object, dig, labels_of, ref_of
-from kappwrap.results import GroupKind, InternalAppMeta, LastChange
+from kappwrap.results import GroupKind, InternalAppMeta, LastChange, RevisionStatus
 
 IS_APP = "kapp.k14s.io/is-app"
 _QUALIFIED = ".apps.k14s.io"
@@ -64,7 +65,6 @@ def parse(obj: Object) -> KappRecord:
         spec.label_key, spec.label_value, LastChange(spec.last_change.namespaces or ()), spec.used_gks or ()
     )
     fingerprint = f"{spec.label_value} {spec.last_change_name}"
-    record = Record(
-        ref.namespace, app_name(ref.name), fingerprint, "failed" if spec.last_change.successful is False else "deployed"
-    )
+    status: RevisionStatus = "failed" if spec.last_change.successful is False else "deployed"
+    record = Record(ref.namespace, app_name(ref.name), fingerprint, status, claim=marks.claim_by(spec.label_value))
     return KappRecord(ref.name, record, meta, spec.used_gks is not None)
