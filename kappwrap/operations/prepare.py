@@ -25,7 +25,9 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     sources, engine = job.sources, estate.engine
     engine.check_options(job.app.raw_options)
     estate.require_own_stack()
-    inputs = sources.inputs | ({_CLUSTER: _capabilities(job)} if sources.chart else {})
+    inputs = sources.inputs | (
+        {_CLUSTER: _capabilities(job)} if sources.chart and sources.chart.reads_capabilities else {}
+    )
     may_be_same = estate.is_as_left and not job.options.redeploy
     is_pure = sources.chart and not sources.chart.reads_cluster and not job.app.transforms
     if may_be_same and is_pure and estate.recorded.inputs == inputs:

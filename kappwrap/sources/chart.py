@@ -27,6 +27,7 @@ from kappwrap.spec.relative import assignments
 LOOPBACK_REGISTRY = re.compile(r"oci://(?:127\.0\.0\.1|localhost)[:/]")  # spoken to without TLS, as Docker does
 _LOOKUP = re.compile(rb"\{\{(?:[^{}]|\{(?!\{)|\}(?!\}))*?\blookup\b")
 _RELEASE = re.compile(rb"\.(?:Revision|IsUpgrade|IsInstall)\b|\.Release\b(?!\.)")
+_CAPABILITIES = re.compile(rb"Capabilities|kubeVersion")
 _CRD_FILE = re.compile(r"(?:charts/[^/]+/)*crds/.*\.(?:ya?ml|json)")
 
 
@@ -38,6 +39,7 @@ class Chart(Struct, frozen=True):
     crds: dict[str, bytes]  # the files under crds/, subcharts included
     stored: dict[str, bytes]  # the files that Helm keeps in its record
     reads_cluster: bool
+    reads_capabilities: bool
     reads_release: bool  # its revision, or whether it is an upgrade
 
     @property
@@ -82,6 +84,7 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
         crds={name: content for name, content in contents.items() if _CRD_FILE.fullmatch(name)},
         stored=_stored(contents),
         reads_cluster=any(map(_LOOKUP.search, templates)),
+        reads_capabilities=any(map(_CAPABILITIES.search, templates)),
         reads_release=any(map(_RELEASE.search, templates)),
     )
 

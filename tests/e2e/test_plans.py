@@ -333,3 +333,18 @@ def test_each_way_of_being_changed_defeats_the_shortcut(change, app, cluster, ns
     outcome = app.deploy(source, *flags, "--fail-after", "0", env=env, expect=int(change == "pod")).app
     assert (outcome["status"], outcome["revision"]) == ("failed" if change == "pod" else "succeeded", 2)
     assert pod_uids(cluster, ns) and "settings" in names(cluster, ns)
+
+
+def test_a_new_kind_defeats_the_shortcut_for_a_chart_that_asks_for_it(app, cluster, ns, tmp_path, delete_later):
+    group = f"{ns}.example.test"
+    source = chart(
+        tmp_path / "chart", [configmap(data={"has": f"{{{{ .Capabilities.APIVersions.Has `{group}/v1` }}}}!"})]
+    )
+    app.deploy(source)
+    assert data_of(cluster, ns) == {"has": "false!"}
+    cluster.api.create(delete_later(crd(group)))
+    wait_until(lambda: group in cluster.kubectl("api-versions").stdout, "the new kind")
+
+    app.deploy(source)
+
+    assert data_of(cluster, ns) == {"has": "true!"}
