@@ -17,11 +17,15 @@ _UNFIT_IN_A_NAME = re.compile(r"[/%\x00-\x1f]|^\.\.?$")
 
 def declarable(obj: Object) -> Object:
     """The object without its status and the metadata that the server writes."""
-    if _LAST_APPLIED in annotations_of(obj):  # a copy of the whole object, Secret values included
-        obj = without_metadata(obj, lambda key, _: key == _LAST_APPLIED)
+    obj = without_last_applied(obj) or obj
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET and value}
     head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
     return head | {key: value for key, value in obj.items() if key not in head and key != "status"}
+
+
+def without_last_applied(obj: Object) -> Object | None:
+    """None if it has no such annotation: a client-side apply's copy of the whole object, Secret values included."""
+    return without_metadata(obj, lambda key, _: key == _LAST_APPLIED) if _LAST_APPLIED in annotations_of(obj) else None
 
 
 def normalised(document: Document) -> Document:

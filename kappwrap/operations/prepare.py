@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import astuple, replace
 
 from kappwrap.events import Diff
@@ -40,11 +41,9 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     plan = plan_for(job, estate, goal)
     old, new = estate.recorded, goal.content
     same_chart = not sources.chart or {**old.inputs, _CLUSTER: ""} == {**inputs, _CLUSTER: ""}
-    same = same_chart and (estate.settled(), [*old.ignore], [*old.readiness]) == (
-        goal.declared,
-        [*new.ignore],
-        [*new.readiness],
-    )
+    # As JSON, since a stored rule has lists where one that was just read may have tuples.
+    same_rules = msgspec.json.encode([old.ignore, old.readiness]) == msgspec.json.encode([new.ignore, new.readiness])
+    same = same_chart and same_rules and estate.settled() == goal.declared
     if may_be_same and same and _is_idle(plan):
         return goal, replace(plan, changes=()), True
     return goal, plan, False

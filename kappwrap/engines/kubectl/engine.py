@@ -6,10 +6,12 @@ from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.engines.base import Engine, Record, Work, meta_of
 from kappwrap.engines.kubectl.inventory import OF, decode, encode, fingerprint, inventory_name
+from kappwrap.manifest.normal import without_last_applied
 from kappwrap.manifest.objects import Object, Ref, annotations_of, labels_of, with_metadata
 from kappwrap.manifest.order import in_install_order
 from kappwrap.planning.fields import owned
 from kappwrap.planning.model import Style
+from kappwrap.process.threads import parallel_map
 from kappwrap.results import InternalAppMeta
 from kappwrap.state.revision import Content
 
@@ -71,6 +73,9 @@ class KubectlEngine(Engine):
     def apply(self, work: Work) -> None:
         plan, declared = work.plan, {step.ref for step in work.plan.steps}
         self._list(declared | plan.doomed.keys())
+        parallel_map(
+            self._shield, [step.live for step in plan.changed if step.live and without_last_applied(step.live)]
+        )
         self.kubectl.apply([self._marked(step.desired) for step in plan.changed], _MANAGER, self._options(_FOR_APPLY))
         self.remove(work)
         self._list(declared)
@@ -80,6 +85,11 @@ class KubectlEngine(Engine):
         # Another app may have adopted an object while the apply ran.
         still = self.api.read(work.plan.doomed, metadata_only=True) if work.plan.changed else work.plan.doomed
         self.kubectl.delete({ref: obj for ref, obj in still.items() if self.owns(obj)}, self._options(_FOR_DELETE))
+
+    def _shield(self, live: Object) -> None:
+        """On seeing this annotation, kubectl takes over the fields of whoever wrote it, and drops the undeclared."""
+        if kind := self.api.kind_of(live):
+            self.api.edit(kind, live, without_last_applied, verb=self.write_verb)
 
     def _marked(self, obj: Object) -> Object:
         return with_metadata(obj, labels={_APP: self.app}, annotations={_NAMESPACE: self.namespace})
