@@ -91,6 +91,7 @@ def _hidden_user(tmp_path_factory):
         kubeconfig.write_text(json.dumps(config))
         for name in [name for name in os.environ if name.startswith(AMBIENT)]:
             patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each of thousands of runs compiles kappwrap again
         patch.setenv("HOME", str(home))
         patch.setenv("KUBECONFIG", str(kubeconfig))
         yield

@@ -64,7 +64,7 @@ def survey(
     judged = [ref for ref, obj in declared.items() if ref in live and needs_judging(obj, rule_for(ref, rules))]
     unready = [ref for ref in judged if judge(live[ref], Facts(rule=rule_for(ref, rules))).status != "ready"]
     mirror = Mirror(api)
-    mirror.add(context_feeds(judged if with_children else unready), follow=False)
+    mirror.add(context_feeds(judged if with_children else unready, live), follow=False)
     world = World({**mirror.snapshot()[0], **live}, {}, ())
     found = assess_all(declared, rules, world, mirror)
     warn_of_hidden(mirror, warn)

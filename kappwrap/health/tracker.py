@@ -69,7 +69,9 @@ class Tracker:
         self._all_ready, self._closed = threading.Event(), threading.Event()
 
     def start(self, hooks: Iterable[Ref], on_failure: Callable[[KappwrapError], None]) -> None:
-        self._mirror.add([*own_feeds(self._judged, self._api.catalog()), *context_feeds(self._judged)], follow=True)
+        self._mirror.add(
+            [*own_feeds(self._judged, self._api.catalog()), *context_feeds(self._judged, self._declared)], follow=True
+        )
         self.expect_hooks(hooks)
         threading.Thread(target=self._run, args=(on_failure,), daemon=True).start()
 

@@ -73,7 +73,7 @@ def _follow(job: Job, content: Content, board: Board) -> None:
     declared, mirror = by_ref(content.objects), Mirror(job.api)
     history = Feed(SECRETS, job.namespace, metadata_only=True, labels=f"{APP}={job.app.name}")
     try:
-        mirror.add([history, *own_feeds(declared, job.api.catalog()), *context_feeds(declared)], follow=True)
+        mirror.add([history, *own_feeds(declared, job.api.catalog()), *context_feeds(declared, declared)], follow=True)
         first = None
         while not mirror.error:
             mirror.changed.clear()

@@ -16,7 +16,7 @@ from kappwrap.process.budget import Budget
 from kappwrap.process.programs import find_program, scoped_environment
 from kappwrap.process.stream import collect
 from kappwrap.sources.chart import Chart
-from kappwrap.sources.helm import UNTHROTTLED, complaint, post_renderer
+from kappwrap.sources.helm import UNTHROTTLED, complaint, helm_major, post_renderer
 
 HOOK = "helm.sh/hook"
 FILENAME = "postrenderer.helm.sh/postrender-filename"  # Helm 4 adds it for a post-renderer, and wants it back
@@ -43,22 +43,35 @@ class Renderer(Struct, frozen=True):
 
     def on_cluster(self, connection: Connection, *, as_upgrade: bool) -> Rendered:
         """With the cluster's capabilities and `lookup`; `as_upgrade` renders it as the release's next revision."""
-        documents: list[Document] = []
+        chart, documents = self.chart, []
+        # A dry run of an upgrade also parses the whole deployed release, so it is used only where it matters.
+        is_upgrade = as_upgrade and chart.reads_release
+        # Helm 3 asks the cluster even in a client's dry run. Not asking halves the time of a small chart's render.
+        if not (is_upgrade or chart.reads_cluster or chart.reads_capabilities) and helm_major(self.budget) > 3:
+            release = self._dry_run(["install"], ["--dry-run=client"], connection)
+            return self._released(release, read_render(release.get("manifest", "").encode()))
 
         # Helm would check each object against the cluster, and fail on a CRD that is yet to come. It is shown none.
         def take(text: bytes) -> str:
             documents.extend(read_render(text))
             return "# nothing"
 
-        # A dry run of an upgrade also parses the whole deployed release, so it is used only where it matters.
-        verb = ["upgrade", "--reset-values"] if as_upgrade and self.chart.reads_release else ["install"]
-        flags = ["--dry-run=server", "--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
+        verb = ["upgrade", "--reset-values"] if is_upgrade else ["install"]
         with post_renderer(take, self.scratch, self.budget) as (more, env):
-            context = f"--kube-context={connection.context_name}"
-            release = msgspec.json.decode(self._helm(verb, [*flags, *more, context], connection.env | env))
-        for hook in release.get("hooks") or ():
-            documents += read_documents(hook["manifest"].encode(), hook["path"])
-        return self._rendered(documents, dig(release, "info", "notes") or "", release.get("config") or {})
+            release = self._dry_run(verb, ["--dry-run=server", *more], connection, env)
+        return self._released(release, documents)
+
+    def _dry_run(
+        self, verb: Sequence[str], flags: Sequence[str], connection: Connection, env: Mapping[str, str] | None = None
+    ) -> Object:
+        usual = ["--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
+        context = f"--kube-context={connection.context_name}"
+        return dict(msgspec.json.decode(self._helm(verb, [*flags, *usual, context], {**connection.env, **(env or {})})))
+
+    def _released(self, release: Object, documents: Sequence[Document]) -> Rendered:
+        listed = release.get("hooks") or ()
+        hooks = (each for hook in listed for each in read_documents(hook["manifest"].encode(), hook["path"]))
+        return self._rendered([*documents, *hooks], dig(release, "info", "notes") or "", release.get("config") or {})
 
     def _rendered(self, documents: Sequence[Document], notes: str, values: dict[str, Any]) -> Rendered:
         hooks = [document for document in documents if hook_events(document.object)]
