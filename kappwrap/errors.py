@@ -3,6 +3,11 @@
 import signal
 
 
+def encodable(text: str) -> str:
+    """A path or an argument that is not UTF-8 holds surrogates, which no JSON or report can."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class KappwrapError(Exception):
     """Something that kappwrap could not do: `message` is the cause, `hint` the next step."""
 
@@ -10,9 +15,8 @@ class KappwrapError(Exception):
     exit_code = 1
 
     def __init__(self, message: str, *, hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        self.message, self.hint = encodable(message), encodable(hint)
+        super().__init__(self.message)
 
 
 class EngineFailed(KappwrapError):

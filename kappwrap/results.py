@@ -171,6 +171,7 @@ class Result(Value, frozen=True, kw_only=True):
     schema: int = SCHEMA
     kind: Literal["result"] = "result"
     command: str
+    dry_run: bool = False
     exit_code: int = 0
     error: Failure | None = None
     apps: tuple[AppResult, ...] = ()

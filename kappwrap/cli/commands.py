@@ -108,6 +108,7 @@ _command(
         switch("--keep-history", help="Keep the revisions, so that rollback can bring the app back."),
         switch("--orphan", help="Forget the app, and leave its objects running."),
         flags.DRY_RUN,
+        switch("--adopt", help="Allow deleting an app that another stack deployed."),
         flags.DATA_LOSS,
         *WRITING,
         *WHERE,

@@ -83,11 +83,17 @@ class Access:
                 token, uid = _request_token(connection, *identity.account, budget)
                 make = partial(self._new, connection.context, scoped=True, token=token, mint=mint)
                 connection = held.enter_context(self._shared(key + uid.encode(), make))
+                connection.require_user("system:serviceaccount:{}:{}".format(*identity.account), budget)
             yield connection
 
     def _new(
         self, context: Context, *, scoped: bool, token: str = "", mint: Callable[[Budget], str] | None = None
     ) -> Connection:
+        if scoped and not context.server.lower().startswith("https://"):
+            raise Unauthenticated(
+                f"{context.server} is not an https address, so the app's credentials would not be sent to it",
+                hint="name the API server itself, and not a proxy such as `kubectl proxy`",
+            )
         return Connection(context, self.scratch(), scoped=scoped, token=token, mint=mint)
 
     def _mint(self, caller: Context, identity: Identity, budget: Budget) -> str:

@@ -11,7 +11,7 @@ from kappwrap.cluster.client import ApiError, Client, Query
 from kappwrap.cluster.discovery import Catalog, Discovery, Kind
 from kappwrap.cluster.transport import Transport
 from kappwrap.errors import Forbidden
-from kappwrap.manifest.objects import Object, Ref
+from kappwrap.manifest.objects import Object, Ref, dig
 from kappwrap.manifest.writer import json_text
 from kappwrap.process.budget import Budget, now
 from kappwrap.process.threads import parallel_map
@@ -55,6 +55,10 @@ class Api(Client):
         """For the start of a run, on a connection that may have been open for days."""
         return self.catalog(refresh=now() - self._discovery.read_at > _CATALOG_LIFE)
 
+    def whoami(self) -> str:
+        review = self.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        return str(dig(review, "status", "userInfo", "username"))
+
     def kind_of(self, obj: Object) -> Kind | None:
         group, _, version = obj["apiVersion"].rpartition("/")
         return self.catalog().find(group, obj["kind"], version)
@@ -83,13 +87,21 @@ class Api(Client):
         """Delete one of kappwrap's or an engine's own records. An absent one is a success."""
         self._unless_absent("DELETE", kind.path(namespace, name), {"preconditions": preconditions})
 
-    def edit(self, kind: Kind, obj: Object, change: Callable[[Object], Object | None], *, verb: str = "update") -> None:
+    def edit(
+        self,
+        kind: Kind,
+        obj: Object,
+        change: Callable[[Object], Object | None],
+        *,
+        verb: str = "update",
+        manager: str = BOOKKEEPER,
+    ) -> None:
         """Store `change(obj)` unless it is None, starting over from the live object after a conflict."""
         namespace, name = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
         current: Object | None = obj
         while current is not None and (edited := change(current)) is not None:
             try:
-                self.overwrite(kind, current, edited, verb=verb, query={"fieldManager": BOOKKEEPER})
+                self.overwrite(kind, current, edited, verb=verb, query={"fieldManager": manager})
                 return
             except ApiError as error:
                 if error.status not in (404, 409):

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from kappwrap.cluster.api import Api
+from kappwrap.cluster.client import ApiError
 from kappwrap.cluster.discovery import Discovery
 from kappwrap.cluster.kubeconfig import Context
 from kappwrap.cluster.proxy import Proxy
 from kappwrap.cluster.transport import Transport
-from kappwrap.errors import KappwrapError
+from kappwrap.errors import Forbidden, KappwrapError, Unauthenticated
 from kappwrap.manifest.writer import json_text
 from kappwrap.process.budget import Budget
 from kappwrap.process.programs import caller_environment, scoped_environment
@@ -41,9 +42,23 @@ class Connection:
         self._proxy = Proxy([f"--context={context.name}"], self.env, folder)
         self._transport = Transport(self._proxy)
         self._discovery = Discovery()
+        self._user: str | None = None
 
     def api(self, budget: Budget) -> Api:
         return Api(self._transport, self.context.server, budget, self._discovery)
+
+    def require_user(self, name: str, budget: Budget) -> None:
+        """A gateway in front of the cluster may put an identity of its own in place of the token's."""
+        if self._user is None:
+            try:
+                self._user = self.api(budget).whoami()
+            except (Forbidden, ApiError):  # a server before 1.28 cannot say
+                self._user = name
+        if self._user != name:
+            raise Unauthenticated(
+                f"{self.context.server} takes the token of {name} for {self._user}",
+                hint="name the API server itself, and not a gateway that logs in for its users",
+            )
 
     def close(self) -> None:
         self._closed.set()

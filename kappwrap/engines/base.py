@@ -34,6 +34,7 @@ class Work(Struct, frozen=True, kw_only=True):
     plan: Plan
     directives: Sequence[Object] = ()
     chart: Chart | None = None
+    rendered: Sequence[Document] = ()  # what the chart gave for the plan
     # For an engine that renders the chart again: its documents to the objects that it is to apply.
     finish: Callable[[Sequence[Document]], Iterable[Object]] | None = None
     hooks: Sequence[Object] = ()

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from kappwrap.health.causes import Cause, Outlook, creation_cause, pod_cause
-from kappwrap.health.rules import Facts, Verdict, judge
+from kappwrap.health.rules import UNSEEN, Facts, Verdict, judge
 from kappwrap.manifest.objects import Object, Ref, annotations_of, dig, labels_of, ref_of, uid_of
 from kappwrap.results import Resource
 
@@ -21,11 +21,14 @@ class World:
         self.objects, self.removed, self.fresh = objects, removed, fresh
         self._children: dict[str, list[Object]] = defaultdict(list)
         self._events: dict[str, list[Object]] = defaultdict(list)
+        self.claim_warnings: dict[tuple[str, str], Object] = {}  # by name: a StatefulSet's claims are not read
         # A Job's failed pod tells why the Job failed, even once it has been deleted.
         of_jobs = (pod for pod in removed.values() if dig(pod, "metadata", "ownerReferences", 0, "kind") == "Job")
         for obj in (*of_jobs, *objects.values()):
             if obj["kind"] == "Event":
                 self._events[dig(obj, "involvedObject", "uid")].append(obj)
+                if dig(obj, "involvedObject", "kind") == "PersistentVolumeClaim" and obj.get("type") == "Warning":
+                    self.claim_warnings[ref_of(obj).namespace, dig(obj, "involvedObject", "name")] = obj
             for owner in obj["metadata"].get("ownerReferences", ()):
                 self._children[owner["uid"]].append(obj)
 
@@ -63,7 +66,7 @@ def assess(obj: Object, facts: Facts, world: World) -> Assessment:
     verdict = judge(obj, facts)
     observed = dig(obj, "status", "observedGeneration")
     unseen = obj["kind"] not in ("Job", "Pod") and observed != obj["metadata"].get("generation")
-    if verdict.status == "ready" or unseen:
+    if verdict.status == "ready" or verdict == UNSEEN or unseen:
         return Assessment(verdict, live=obj)
     return Assessment(verdict, sorted(_causes(obj, world), key=lambda cause: cause.outlook), obj)
 
@@ -87,18 +90,37 @@ def _causes(obj: Object, world: World) -> Iterator[Cause]:
         return
     is_job = obj["kind"] == "Job"
     for pod in [obj] if obj["kind"] == "Pod" else world.children(maker):
-        cause = pod_cause(pod, world.warnings(pod), retried=is_job)
+        is_replaced = pod is not obj and dig(pod, "status", "phase") == "Failed"  # such as an evicted one
+        cause = pod_cause(pod, world.warnings(pod), retried=is_job or is_replaced)
         if cause is None or (pod["metadata"].get("deletionTimestamp") and not (is_job and cause.family == "crash")):
             continue
         if _is_current(pod, obj):
-            yield cause
+            yield _with_claims(cause, pod, world) if cause.reason == "Unschedulable" else cause
         elif obj["kind"] == "StatefulSet":
             stuck = "this pod of an older revision is not ready, and the StatefulSet does not replace it; delete it"
             yield Cause(Outlook.WAIT, "OldPodNotReady", stuck, pod=pod)
     refusals = [event for event in world.warnings(maker) if event.get("reason") == "FailedCreate"]
-    wanted = dig(maker, "status", "desiredNumberScheduled") or dig(maker, "spec", "replicas") or 1
-    if refusals and len(world.children(maker)) < wanted:
+    active = [pod for pod in world.children(maker) if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
+    if refusals and len(active) < _pods_wanted(maker):
         yield creation_cause(refusals[-1], is_fresh=uid_of(refusals[-1]) in world.fresh)
+
+
+def _pods_wanted(maker: Object) -> int:
+    if maker["kind"] != "Job":
+        return int(dig(maker, "status", "desiredNumberScheduled") or dig(maker, "spec", "replicas") or 1)
+    at_once = dig(maker, "spec", "parallelism") or 1
+    return int(min(at_once, (dig(maker, "spec", "completions") or at_once) - (dig(maker, "status", "succeeded") or 0)))
+
+
+def _with_claims(cause: Cause, pod: Object, world: World) -> Cause:
+    """The scheduler says only that some claim is unbound."""
+    names = (dig(volume, "persistentVolumeClaim", "claimName") for volume in dig(pod, "spec", "volumes") or ())
+    said = (
+        f"claim {name}: {event.get('message')}"
+        for name in names
+        if "unbound" in cause.message and (event := world.claim_warnings.get((ref_of(pod).namespace, name)))
+    )
+    return replace(cause, message="; ".join([cause.message, *said]))
 
 
 def _current_replica_set(deployment: Object, world: World) -> Object | None:

@@ -47,6 +47,9 @@ def pod_cause(pod: Object, events: Sequence[Object], *, retried: bool) -> Cause 
     if not events:
         return None
     reason, message = events[-1].get("reason", ""), events[-1].get("message", "")
+    has_started = any(dig(each, "state", "waiting") is None for each in containers)
+    if reason == "FailedMount" and (has_started or condition(pod, "PodReadyToStartContainers", "True")):
+        return None  # both come after the volumes are mounted
     lacking = reason == "FailedMount" and "not found" in message and status.get("phase") == "Pending"
     return Cause(Outlook.ERROR if lacking else Outlook.WAIT, reason, message, "config", pod)
 

@@ -4,30 +4,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kappwrap.manifest.objects import Object, annotations_of, dig, ref_of
+from kappwrap.manifest.objects import BUILT_IN_GROUPS, Object, annotations_of, dig, ref_of, uid_of
 from kappwrap.manifest.paths import parse_path, values_at
 from kappwrap.results import Readiness
 from kappwrap.spec.app import Match, ReadinessRule
 
 STATUS_GRACE = 2.0  # seconds for a controller to give a new custom resource its first status
-
-# Nothing in these groups becomes ready later, other than the kinds in RULES.
-_BUILT_IN = {"", "apps", "autoscaling", "batch", "policy"} | {
-    f"{name}.k8s.io"
-    for name in (
-        "admissionregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    )
-}
 
 
 class Verdict(Struct, frozen=True):
@@ -60,7 +42,7 @@ def needs_judging(obj: Object, rule: ReadinessRule | None) -> bool:
         return False
     if ref.group_kind == ("", "Service") and not rule:
         return bool(dig(obj, "spec", "type") == "LoadBalancer")
-    return rule is not None or ref.group_kind in RULES or ref.group not in _BUILT_IN
+    return rule is not None or ref.group_kind in RULES or ref.group not in BUILT_IN_GROUPS
 
 
 def judge(obj: Object, facts: Facts) -> Verdict:
@@ -68,7 +50,7 @@ def judge(obj: Object, facts: Facts) -> Verdict:
         return Verdict("progressing", "is being deleted", "Terminating")
     observed = dig(obj, "status", "observedGeneration")
     if isinstance(observed, int) and observed < obj["metadata"].get("generation", 0) and obj["kind"] != "Pod":
-        return _UNSEEN
+        return UNSEEN
     return (_by_user_rule if facts.rule else RULES.get(ref_of(obj).group_kind, _by_conditions))(obj, facts)
 
 
@@ -78,7 +60,8 @@ def condition(obj: Object | None, name: str, status: str | None = None) -> Objec
     return next((each for each in found if status in (None, str(each.get("status")))), None)
 
 
-_UNSEEN = Verdict("progressing", "its controller has not yet seen this version")
+UNSEEN = Verdict("progressing", "its controller has not yet seen this version")
+_UNREPORTED = Verdict("progressing", "waiting for its controller to report")
 
 
 def _from(found: Object, status: Readiness) -> Verdict:
@@ -93,7 +76,7 @@ def _count(obj: Object, field: str) -> int:
 def _short(obj: Object, wanted: int, **fields: str) -> Verdict | None:
     """The first of these status counts that is below `wanted`."""
     if dig(obj, "status", "observedGeneration") is None:
-        return _UNSEEN
+        return UNSEEN
     for word, field in fields.items():
         if _count(obj, field) < wanted:
             return Verdict("progressing", f"{_count(obj, field)} of {wanted} pods {word}")
@@ -155,7 +138,22 @@ def _replica_set(obj: Object, _: Facts) -> Verdict:
     return _short(obj, _replicas(obj), available="availableReplicas") or READY
 
 
-def _pod(obj: Object, _: Facts) -> Verdict:
+def _runs_old_image(pod: Object, before: Object | None) -> bool:
+    """A pod's image can change in place, and its status tells of the old container until the kubelet has acted."""
+
+    def by_name(obj: Object | None, *path: str) -> dict[str, Object]:
+        return {each["name"]: each for each in dig(obj, *path) or ()}
+
+    old, new = (by_name(each, "spec", "containers") for each in (before, pod))
+    was, now = (by_name(each, "status", "containerStatuses") for each in (before, pod))
+    changed = (name for name in old.keys() & now.keys() if old[name].get("image") != dig(new, name, "image"))
+    is_same_pod = uid_of(before) == uid_of(pod) and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
+    return is_same_pod and any(was.get(name) == now[name] for name in changed)
+
+
+def _pod(obj: Object, facts: Facts) -> Verdict:
+    if _runs_old_image(obj, facts.before):
+        return UNSEEN
     phase = dig(obj, "status", "phase")
     if phase == "Failed":
         return Verdict(
@@ -208,14 +206,19 @@ def _is_stale(obj: Object, found: Object | None) -> bool:
     return isinstance(observed, int) and observed < obj["metadata"].get("generation", 0)
 
 
+def _is_unreported(obj: Object, facts: Facts, found: Object | None = None) -> bool:
+    """A status that names no generation may still be that of the version before."""
+    dated = dig(obj, "status", "observedGeneration") or dig(found, "observedGeneration")
+    return facts.is_new and not dated and (obj.get("status") or None) == (dig(facts.before, "status") or None)
+
+
 def _by_conditions(obj: Object, facts: Facts) -> Verdict:
     ready = condition(obj, "Ready") or condition(obj, "Available")
     stalled = condition(obj, "Stalled", "True")
     if _is_stale(obj, ready) or _is_stale(obj, stalled):
-        return _UNSEEN
-    dated = dig(obj, "status", "observedGeneration") or dig(ready or stalled, "observedGeneration")
-    if facts.is_new and not dated and (obj.get("status") or None) == (dig(facts.before, "status") or None):
-        return Verdict("progressing", "waiting for its controller to report")
+        return UNSEEN
+    if _is_unreported(obj, facts, ready or stalled):
+        return _UNREPORTED
     if stalled:
         return _from(stalled, "failed")
     if busy := condition(obj, "Reconciling", "True") or (
@@ -227,6 +230,8 @@ def _by_conditions(obj: Object, facts: Facts) -> Verdict:
 
 def _by_user_rule(obj: Object, facts: Facts) -> Verdict:
     assert facts.rule
+    if _is_unreported(obj, facts):
+        return _UNREPORTED
 
     def holds(match: Match) -> bool:
         if match.path:

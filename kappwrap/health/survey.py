@@ -59,6 +59,7 @@ def survey(
     warn: Callable[[str], None],
     *,
     with_children: bool = False,
+    was_ready: bool = True,
 ) -> Findings:
     """Pods and events are read only if the children are wanted or something is not ready."""
     judged = [ref for ref, obj in declared.items() if ref in live and needs_judging(obj, rule_for(ref, rules))]
@@ -66,19 +67,21 @@ def survey(
     mirror = Mirror(api)
     mirror.add(context_feeds(judged if with_children else unready, live), follow=False)
     world = World({**mirror.snapshot()[0], **live}, {}, ())
-    found = assess_all(declared, rules, world, mirror)
+    found = assess_all(declared, rules, world, mirror, was_ready=was_ready)
     warn_of_hidden(mirror, warn)
     warn_of_notes(found, warn)
     return Findings(resources_of(found, world if with_children else None), blockers(found, world, api, Logs(warn)))
 
 
 def assess_all(
-    declared: Mapping[Ref, Object], rules: Sequence[ReadinessRule], world: World, mirror: Mirror
+    declared: Mapping[Ref, Object], rules: Sequence[ReadinessRule], world: World, mirror: Mirror, *, was_ready: bool
 ) -> dict[Ref, Assessment]:
+    """A Job removes itself however it ended, so its absence is good news only if the app has been seen ready."""
+
     def assessed(ref: Ref, obj: Object) -> Assessment:
         live, rule = world.objects.get(ref), rule_for(ref, rules)
         if live is None:
-            return Assessment(READY) if removes_itself(obj) else MISSING
+            return Assessment(READY) if was_ready and removes_itself(obj) else MISSING
         if not needs_judging(obj, rule):
             return Assessment(READY)
         return assess(live, Facts(awaits_consumer=awaits_consumer(live, world, mirror), rule=rule), world)

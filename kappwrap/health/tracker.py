@@ -1,10 +1,9 @@
 """Follows a rollout from before the engine starts, and gives the verdict as soon as there is one."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
-
-from msgspec.structs import replace
 
 from kappwrap.cluster.api import JOBS, Api
 from kappwrap.errors import KappwrapError, NotReady
@@ -12,10 +11,10 @@ from kappwrap.events import Message, Payload
 from kappwrap.health.assess import Assessment, World, assess
 from kappwrap.health.blockers import Logs, blockers
 from kappwrap.health.board import Board
-from kappwrap.health.causes import Cause, Outlook
+from kappwrap.health.clock import GRACES, Clock
 from kappwrap.health.feeds import context_feeds, own_feeds
 from kappwrap.health.mirror import Feed, Mirror
-from kappwrap.health.rules import READY, STATUS_GRACE, Facts, Verdict, needs_judging
+from kappwrap.health.rules import READY, STATUS_GRACE, Facts, Verdict, judge, needs_judging
 from kappwrap.health.survey import (
     MISSING,
     Findings,
@@ -26,18 +25,21 @@ from kappwrap.health.survey import (
     warn_of_hidden,
     warn_of_notes,
 )
+from kappwrap.manifest.masking import Masker
 from kappwrap.manifest.objects import Object, Ref, dig, uid_of
 from kappwrap.process.budget import TICK, Budget, now
 from kappwrap.spec.app import ReadinessRule
 
-_GRACES = {Outlook.ABSENT: 15.0, Outlook.ERROR: 60.0}
 _HOOK_CLEAN_UP = 3.0  # seconds for the engine to notice a failed hook by itself and honour its delete policy
+_HOOK_START = 5.0  # seconds for the engine to start a hook, which may be what cures an error
 _WATCH_LAG = 2.0
 _RECHECK = 0.1
 _WAITING = Assessment(Verdict("pending", "waiting for the engine", "NotApplied"))
 
 
 class Listener(Protocol):
+    masker: Masker
+
     def emit(self, payload: Payload) -> None: ...
     def warn(self, text: str) -> None: ...
     def set_phase(self, name: str, *, active: bool) -> None: ...
@@ -48,19 +50,23 @@ class Tracker:
         self,
         api: Api,
         declared: Mapping[Ref, Object],
-        before: Mapping[Ref, Object | None],  # the objects that are about to change, as they are now
+        before: Mapping[Ref, Object | None],  # each as it is now
+        changing: Collection[Ref],
         rules: Sequence[ReadinessRule],
         fail_after: float | None,
         listener: Listener,
     ) -> None:
         self._api, self._declared, self._before, self._rules, self._listener = api, declared, before, rules, listener
-        self._graces = _GRACES if fail_after is None else dict.fromkeys(_GRACES, fail_after)
+        self._changing = changing
+        self._graces = GRACES if fail_after is None else dict.fromkeys(GRACES, fail_after)
         self._judged = {ref for ref, obj in declared.items() if needs_judging(obj, rule_for(ref, rules))}
         self._mirror, self._board, self._logs = Mirror(api), Board(listener.emit), Logs(listener.warn)
         self._hooks: set[Ref] = set()
         self.hook_logs: dict[Ref, tuple[str, ...]] = {}
         self._older: set[str] = set()  # UIDs from before the run: a hook of that name is a leftover
-        self._since: dict[tuple[Ref, str], tuple[float, Outlook]] = {}
+        self._clocks: dict[Ref, Clock] = defaultdict(lambda: Clock(self._graces))
+        self._is_in_hook = False
+        self._unwritten, self._asked_at = list(changing), 0.0
         self._moved_at: dict[Ref, float] = {}
         self._told: set[tuple[str, ...]] = set()
         self._applied_at: float | None = None
@@ -92,7 +98,7 @@ class Tracker:
             catalog = self._api.catalog(refresh=True)
         feeds = list(own_feeds(self._judged, catalog))
         self._mirror.add(feeds, follow=True)
-        changed = {(ref.kind, ref.namespace) for ref in self._before}
+        changed = {(ref.kind, ref.namespace) for ref in self._changing}
         self._mirror.catch_up(feed for feed in feeds if (feed.kind.kind, feed.namespace) in changed)
         with self._judging:
             self._applied_at = now()
@@ -148,26 +154,25 @@ class Tracker:
             if self._mirror.error:
                 raise self._mirror.error
             for ref, each in found.items():
-                if each.verdict.status == "failed" and self._has_lasted(
-                    ref, "hook", _HOOK_CLEAN_UP * (ref in self._hooks)
-                ):
+                patience = _HOOK_CLEAN_UP * (ref in self._hooks)
+                if each.verdict.status == "failed" and self._clocks[ref].has_lasted("failure", patience):
                     raise NotReady(f"{ref}: {each.message}", hint="see the blockers; mend the cause and deploy again")
             if self._applied_at and all(found[ref].verdict.status == "ready" for ref in self._declared):
                 self._all_ready.set()
 
     def _assess(self) -> tuple[dict[Ref, Assessment], World]:
-        world = World(*self._mirror.snapshot(), self._mirror.fresh)
-        found = {ref: self._assess_one(ref, world) for ref in self._declared}
+        world, hooks = World(*self._mirror.snapshot(), self._mirror.fresh), {}
         for ref in self._hooks:
             hook = world.objects.get(ref) or world.removed.get(ref)
             if hook and uid_of(hook) not in self._older:
-                found[ref] = self._timed(ref, assess(_as_it_ended(hook), Facts(), world))
-        return found, world
+                hooks[ref] = self._clocks[ref].timed(assess(_as_it_ended(hook), Facts(), world))
+        self._is_in_hook = any(each.verdict.status != "ready" for each in hooks.values())
+        return {ref: self._assess_one(ref, world) for ref in self._declared} | hooks, world
 
     def _assess_one(self, ref: Ref, world: World) -> Assessment:
         applied_at, before = self._applied_at, self._before.get(ref)
         if ref not in self._judged:
-            return Assessment(READY) if applied_at or ref not in self._before else _WAITING
+            return Assessment(READY) if applied_at or ref not in self._changing else _WAITING
         obj = world.objects.get(ref)
         if removes_itself(self._declared[ref]):
             obj = obj or world.removed.get(ref)
@@ -176,36 +181,30 @@ class Tracker:
             obj = obj and _as_it_ended(obj)
         if obj is None:
             return MISSING if applied_at else _WAITING
-        moved = ref in self._before and _version(obj) != _version(before)
-        if not (moved or applied_at):  # until the engine has touched it, it is the old revision's
-            verdict = assess(obj, Facts(), world).verdict
-            return Assessment(verdict) if ref not in self._before and verdict.status == "ready" else _WAITING
+        moved = ref in self._changing and _version(obj) != _version(before)
+        if ref in self._changing and not (moved or applied_at):
+            return _WAITING  # until the engine has touched it, it is the old revision's
         kind = self._api.catalog().find(ref.group, ref.kind)
         is_new = (
             moved and bool(kind and kind.has_status) and now() < self._moved_at.setdefault(ref, now()) + STATUS_GRACE
         )
         facts = Facts(before, is_new, awaits_consumer(obj, world, self._mirror), rule_for(ref, self._rules))
-        return self._timed(ref, assess(obj, facts, world))
+        found, clock = assess(obj, facts, world), self._clocks[ref]
+        if moved or applied_at:
+            return clock.timed(found, is_inherited=_is_inherited(found, facts))
+        # The engine may be yet to write what cures it. Or it waits for this very object, to run a hook after it.
+        is_ready = found.verdict.status == "ready"
+        if self._hooks and not (is_ready or self._is_in_hook) and self._has_all_landed():
+            return clock.timed(found, is_inherited=True, least=_HOOK_START)
+        clock.reset()
+        return found if is_ready else _WAITING
 
-    def _timed(self, ref: Ref, found: Assessment) -> Assessment:
-        """Turns a cause that is final, or has outlasted its grace, into a failure."""
-        if found.verdict.status == "ready" and self._since:
-            for family in ("image", "config", "crash", "create"):
-                self._since.pop((ref, family), None)
-        if found.verdict.status == "progressing" and any(self._is_fatal(ref, cause) for cause in found.causes):
-            return replace(found, verdict=replace(found.verdict, status="failed"))
-        return found
-
-    def _is_fatal(self, ref: Ref, cause: Cause) -> bool:
-        if cause.outlook not in self._graces:
-            return cause.outlook is Outlook.FINAL
-        since, outlook = self._since.get((ref, cause.family), (now(), cause.outlook))
-        outlook = min(outlook, cause.outlook)  # ImagePullBackOff does not always repeat what the registry said
-        self._since[ref, cause.family] = since, outlook
-        return now() - since >= self._graces[outlook]
-
-    def _has_lasted(self, ref: Ref, what: str, seconds: float) -> bool:
-        return now() - self._since.setdefault((ref, what), (now(), Outlook.FINAL))[0] >= seconds
+    def _has_all_landed(self) -> bool:
+        """Whether the engine has written every change. Most kinds are not watched, so it asks now and then."""
+        if self._unwritten and now() > self._asked_at + _WATCH_LAG and not self._closed.is_set():
+            self._asked_at, live = now(), self._api.read(self._unwritten, metadata_only=True)
+            self._unwritten = [ref for ref in self._unwritten if _stamp(live.get(ref)) == _stamp(self._before.get(ref))]
+        return not self._unwritten
 
     def _report_causes(self, found: Mapping[Ref, Assessment], world: World) -> None:
         for ref, each in found.items():
@@ -217,7 +216,8 @@ class Tracker:
             # A Job's pods are soon deleted, so their logs are read at once.
             for cause in each.causes if ref.kind == "Job" or ref in self._hooks else ():
                 if cause.pod and cause.family == "crash" and self._is_news(uid_of(cause.pod), cause.message):
-                    for line in self._logs.of(self._api, cause.pod, cause.container, previous=cause.previous):
+                    log = self._logs.of(self._api, cause.pod, cause.container, previous=cause.previous)
+                    for line in self._listener.masker.lines(log):
                         self._listener.emit(Message(line, "info", "log", str(ref)))
 
     def _keep_hook_logs(self, found: Mapping[Ref, Assessment], world: World) -> None:
@@ -239,7 +239,23 @@ class Tracker:
 
 
 def _version(obj: Object | None) -> tuple[str, object]:
-    return uid_of(obj), dig(obj, "metadata", "generation")
+    return uid_of(obj), dig(obj, "metadata", "generation") or dig(obj, "spec")  # a Service has no generation
+
+
+def _stamp(obj: Object | None) -> object:
+    return dig(obj, "metadata", "resourceVersion")
+
+
+def _is_inherited(found: Assessment, facts: Facts) -> bool:
+    """It had failed in just this way before the run, and its controller has not reported since. A Job never heals."""
+    before, obj = facts.before, found.live
+    return bool(
+        found.verdict.status == "failed"
+        and before
+        and before["kind"] not in ("Job", "Pod")
+        and dig(before, "status", "observedGeneration") == dig(obj, "status", "observedGeneration")
+        and judge(before, Facts(rule=facts.rule)) == found.verdict
+    )
 
 
 def _as_it_ended(obj: Object) -> Object:

@@ -4,7 +4,7 @@ import base64
 import binascii
 import codecs
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from kappwrap.manifest.objects import Object, is_secret
@@ -54,6 +54,10 @@ class Masker:
         for form in sorted(found, key=len, reverse=True):
             text = text.replace(form, MASK)
         return text
+
+    def lines(self, lines: Sequence[str]) -> tuple[str, ...]:
+        """A log's lines are masked together, since a value may span several."""
+        return tuple(self.text("\n".join(lines)).split("\n")) if lines else ()
 
     def value(self, value: Any) -> Any:
         """A copy of plain data with secret values hidden in each string."""
@@ -137,7 +141,7 @@ def masked_pair(before: Any, after: Any, masker: Masker, *, everything: bool = F
 def _forms(value: str) -> Iterator[str]:
     if len(value) < _SHORTEST:
         return
-    yield from {value, value.strip(), json.dumps(value)[1:-1]}
+    yield from {value, value.strip(), "\n".join(value.strip().splitlines()), json.dumps(value)[1:-1]}
     if "\n" in value.strip():
         yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE)
     data = value.encode(errors="replace")

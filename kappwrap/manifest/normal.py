@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 from kappwrap.errors import BadInput
-from kappwrap.manifest.objects import Document, Object, annotations_of, is_secret, without_metadata
+from kappwrap.manifest.objects import BUILT_IN_GROUPS, Document, Object, annotations_of, is_secret, without_metadata
 
 _SERVER_SET = frozenset(
     {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
     | {"deletionTimestamp", "deletionGracePeriodSeconds"}
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_TEXT_MAPS = frozenset({"data", "binaryData", "stringData", "labels", "annotations", "matchLabels", "nodeSelector"})
 _UNFIT_IN_A_NAME = re.compile(r"[/%\x00-\x1f]|^\.\.?$")
 
 
@@ -32,12 +33,23 @@ def normalised(document: Document) -> Document:
     obj, place = document.object, document.place
     _check_metadata(obj, place)
     obj = declarable(obj)
+    if obj["apiVersion"].rpartition("/")[0] in BUILT_IN_GROUPS:
+        obj = _without_nulls(obj)
     if is_secret(obj):
         # A key dropped from stringData would stay in the Secret for ever.
         plain = _text_map(obj.pop("stringData", None), "stringData", place)
         encoded = {key: "".join(text.split()) for key, text in _text_map(obj.get("data"), "data", place).items()}
         obj["data"] = encoded | {key: base64.b64encode(text.encode()).decode() for key, text in plain.items()}
     return Document(obj, place)
+
+
+def _without_nulls(value: Any) -> Any:
+    """A template with an unset value leaves `key:`. On a create that means nothing, and on an update "delete it"."""
+    if isinstance(value, list):
+        return [*map(_without_nulls, value)]
+    if not isinstance(value, dict):
+        return value
+    return {key: item if key in _TEXT_MAPS else _without_nulls(item) for key, item in value.items() if item is not None}
 
 
 def _check_metadata(obj: Object, place: str) -> None:

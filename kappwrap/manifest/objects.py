@@ -8,6 +8,25 @@ from msgspec import Struct
 Object = dict[str, Any]
 
 
+# Those that every cluster has, less the two that extend it. A kind in any other group counts as a custom one.
+BUILT_IN_GROUPS = {"", "apps", "autoscaling", "batch", "policy"} | {
+    f"{name}.k8s.io"
+    for name in (
+        "admissionregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    )
+}
+
+
 class Ref(Struct, frozen=True, order=True, gc=False):
     """What identifies an object in any API version. A cluster-scoped object has the namespace ""."""
 

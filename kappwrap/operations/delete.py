@@ -13,7 +13,7 @@ from kappwrap.operations.home import NoNamespace
 from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, persistently
 from kappwrap.operations.prepare import plan_for
-from kappwrap.operations.recording import conclude, is_member, record_baseline, recorded
+from kappwrap.operations.recording import conclude, is_member, learn_secrets, record_baseline, recorded
 from kappwrap.operations.rollout import ask, explained, tracker_for, vet
 from kappwrap.planning.model import Plan
 from kappwrap.state.revision import Content
@@ -71,6 +71,8 @@ def take_down(job: Job, estate: Estate, plan: Plan, *, keep_history: bool) -> No
 
 def _remove(job: Job, estate: Estate, plan: Plan) -> None:
     hooks = [] if job.app.skip_hooks else [ref_of(hook) for hook in estate.engine.hooks("delete")]
+    if hooks:
+        learn_secrets(job, estate)
     tracker = tracker_for(job, {}, plan, _NOTHING)
     try:
         tracker.start(hooks, job.budget.stop)

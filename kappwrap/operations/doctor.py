@@ -5,7 +5,6 @@ import re
 from kappwrap.cluster.rights import missing
 from kappwrap.engines.registry import ENGINES, default_engine
 from kappwrap.errors import KappwrapError, ToolMissing
-from kappwrap.manifest.objects import dig
 from kappwrap.operations.home import warn_if_no_home
 from kappwrap.operations.job import Job
 from kappwrap.operations.rights import Missing
@@ -49,8 +48,7 @@ def doctor(job: Job) -> None:
         version = api.request("GET", "/version")["gitVersion"]
         checks.append(Check(step, True, f"Kubernetes {version} at {api.server}, namespace {job.namespace}"))
         step = "identity"
-        review = api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
-        checks.append(Check(step, True, str(dig(review, "status", "userInfo", "username"))))
+        checks.append(Check(step, True, api.whoami()))
         checks += (
             Check(f"API {name}", False, "unavailable", "see `kubectl get apiservices`")
             for name in sorted(api.catalog().unavailable)

@@ -81,6 +81,11 @@ class Estate:
         )
 
     @property
+    def was_ready(self) -> bool:
+        """As far as is known: what a bare engine deployed gets the benefit of the doubt."""
+        return self.current is None or self.current.good
+
+    @property
     def is_changed_outside(self) -> bool:
         return bool(self.current and self.current.is_applied and not self.is_as_left and not self.owner.retiring)
 

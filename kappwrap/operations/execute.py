@@ -148,7 +148,8 @@ def _waits(run: Run, jobs: Sequence[Job], verb: Verb) -> Waits:
 
 
 def _result(run: Run, apps: list[AppResult]) -> Result:
-    result = replace(Result.of(run.command, tuple(apps)), warnings=tuple(run.shared.get("warnings", ())))
+    warnings = tuple(run.shared.get("warnings", ()))
+    result = replace(Result.of(run.command, tuple(apps)), dry_run=run.options.dry_run, warnings=warnings)
     if run.command == "doctor":
         checks = tuple(dict.fromkeys(check for app in apps for check in app.checks))
         return replace(result, apps=(), checks=checks, warnings=tuple(text for app in apps for text in app.warnings))

@@ -22,6 +22,7 @@ class Goal(Struct, frozen=True, kw_only=True):
     source: str
     content: Content
     chart: Chart | None = None  # given where the engine is to run it itself
+    rendered: Sequence[Document] = ()  # as the chart gave them, with its hooks
     places: dict[Ref, str] = {}
     hooks: Sequence[Object] = ()  # tests aside
     tests: Sequence[Object] = ()
@@ -80,6 +81,7 @@ def goal_of(job: Job, rendered: Rendered, kind: type[Engine], is_namespaced: IsN
         source=sources.label,
         content=content,
         chart=sources.chart if kind.runs_charts else None,
+        rendered=[*rendered.documents, *rendered.hooks],
         places={ref_of(each.object): each.place for each in documents},
         hooks=hooks,
         tests=tests,

@@ -26,17 +26,17 @@ from kappwrap.state.store import APP
 
 def inspect(job: Job) -> None:
     board = Board(job.emit)
-    content = _look(job)
+    content, was_ready = _look(job)
     while job.options.watch:
         job.budget = Budget(math.inf, job.run.cancel)
-        _follow(job, content, board)
-        content = _look(job)
+        _follow(job, content, board, was_ready=was_ready)
+        content, was_ready = _look(job)
     is_ready = all(resource.status == "ready" for resource in job.result.resources)
     if job.options.exit_code and (job.result.drift or not is_ready):
         job.note(exit_code=EXIT_DIFFERS)
 
 
-def _look(job: Job) -> Content:
+def _look(job: Job) -> tuple[Content, bool]:
     estate = Estate(job)
     estate.require()
     content = _deployed(job, estate)
@@ -44,9 +44,11 @@ def _look(job: Job) -> Content:
     job.app = replace(job.app, ignore=job.app.ignore or content.ignore, force_conflicts=True)
     plan = estate.planner().plan(Wish(declared=declared, settled=estate.settled()))
     live = {step.ref: step.live for step in plan.steps if step.live} | dict(plan.dying)
-    job.note_findings(survey(job.api, declared, live, content.readiness, job.warn, with_children=True))
+    job.note_findings(
+        survey(job.api, declared, live, content.readiness, job.warn, with_children=True, was_ready=estate.was_ready)
+    )
     job.note(drift=tuple(filter(None, map(_drift, plan.steps))), meta=estate.engine.meta(declared))
-    return content
+    return content, estate.was_ready
 
 
 def _deployed(job: Job, estate: Estate) -> Content:
@@ -68,7 +70,7 @@ def _drift(step: Step) -> Drift | None:
     return Drift(*astuple(step.ref), reason="modified", diff=change.diff, fields=change.fields)
 
 
-def _follow(job: Job, content: Content, board: Board) -> None:
+def _follow(job: Job, content: Content, board: Board, *, was_ready: bool) -> None:
     """Until the app's revisions change."""
     declared, mirror = by_ref(content.objects), Mirror(job.api)
     history = Feed(SECRETS, job.namespace, metadata_only=True, labels=f"{APP}={job.app.name}")
@@ -81,7 +83,7 @@ def _follow(job: Job, content: Content, board: Board) -> None:
             records = {ref: obj for ref, obj in world.objects.items() if ref.kind == "Secret" and ref not in declared}
             if records != (first := records if first is None else first):
                 return
-            resources = resources_of(assess_all(declared, content.readiness, world, mirror), world)
+            resources = resources_of(assess_all(declared, content.readiness, world, mirror, was_ready=was_ready), world)
             board.show(resources)
             job.note_findings(Findings(resources))
             job.budget.sleep(0.1)

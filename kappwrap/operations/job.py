@@ -196,7 +196,7 @@ def _masked(value: T, masker: Masker, *, is_text: bool = False) -> T:
     if isinstance(value, Struct):
         fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
         changes = {
-            name: _masked(item, masker, is_text=name in _FREE_TEXT)
+            name: masker.lines(item) if name == "logs" else _masked(item, masker, is_text=name in _FREE_TEXT)
             for name, item in fields
             if item and (name in _FREE_TEXT or isinstance(item, Struct | tuple))
         }

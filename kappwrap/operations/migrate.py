@@ -39,7 +39,7 @@ def migrate(job: Job) -> None:
         job.app = replace(job.app, ignore=job.app.ignore or content.ignore)
         kept = replace(content, inputs={}, hooks=(), directives=())
         goal = Goal(command="migrate", source=f"moved from {(estate.owner.retiring or old).name}", content=kept)
-        work = vet(job, estate, goal, without_spent(plan_for(job, estate, goal)))
+        work = vet(job, estate, goal, without_spent(estate, plan_for(job, estate, goal)))
         if job.options.dry_run:
             return None
         ask(job)
@@ -54,10 +54,12 @@ def migrate(job: Job) -> None:
 def _deployed(job: Job, estate: Estate) -> Content:
     current = estate.current
     if current is None or estate.is_changed_outside:
-        return engine_content(job, estate)
-    if current.is_applied or (estate.owner.retiring and current.command != "delete"):
+        record = estate.engine.record
+        if record and record.status == "deployed":
+            return engine_content(job, estate)
+        state = f"{estate.engine.name}'s record of {job.app.name} is {record.status if record else 'gone'}"
+    elif current.is_applied or (estate.owner.retiring and current.command != "delete"):
         return estate.recorded
-    raise Guarded(
-        f"revision {current.number} of {job.app.name} is {current.status}, so it is not known what is deployed",
-        hint="deploy or roll back first",
-    )
+    else:
+        state = f"revision {current.number} of {job.app.name} is {current.status}"
+    raise Guarded(f"{state}, so it is not known what is deployed", hint="deploy or roll back first")

@@ -9,14 +9,14 @@ from msgspec.structs import astuple, replace
 from kappwrap.events import Diff
 from kappwrap.health.gone import await_gone
 from kappwrap.health.survey import removes_itself
-from kappwrap.manifest.objects import CRD, Object, by_ref, ref_of
+from kappwrap.manifest.objects import Object, by_ref, ref_of
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal, goal_of, refuse_hooks, renderer
 from kappwrap.operations.job import Job
 from kappwrap.planning.model import Plan
-from kappwrap.planning.planner import Wish
+from kappwrap.planning.planner import Wish, is_kept
 from kappwrap.results import Change
-from kappwrap.sources.template import Rendered, hook_events
+from kappwrap.sources.template import Rendered, hook_events, is_made_anew
 
 _CLUSTER = "cluster"  # the input that stands for a chart's .Capabilities
 
@@ -33,7 +33,7 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     is_pure = sources.chart and not sources.chart.reads_cluster and not job.app.transforms
     if may_be_same and is_pure and estate.recorded.inputs == inputs:
         goal = Goal(command="deploy", source=sources.label, content=estate.recorded)
-        if _is_idle(plan := plan_for(job, estate, goal)):
+        if _is_idle(estate, plan := plan_for(job, estate, goal)):
             return goal, replace(plan, changes=()), True
 
     goal = render(job, estate)
@@ -44,7 +44,7 @@ def prepare(job: Job, estate: Estate) -> tuple[Goal, Plan, bool]:
     # As JSON, since a stored rule has lists where one that was just read may have tuples.
     same_rules = msgspec.json.encode([old.ignore, old.readiness]) == msgspec.json.encode([new.ignore, new.readiness])
     same = same_chart and same_rules and estate.settled() == goal.declared
-    if may_be_same and same and _is_idle(plan):
+    if may_be_same and same and _is_idle(estate, plan):
         return goal, replace(plan, changes=()), True
     return goal, plan, False
 
@@ -97,7 +97,9 @@ def with_hooks(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Plan:
         for ref, obj in live.items()
         if (owner.is_claimed(obj) or not hook_events(obj)) and (why := owner.objection(obj))
     }
-    displaced = {ref: obj for ref, obj in live.items() if ref.group_kind != CRD}  # those are never deleted
+    displaced = {ref: live[ref] for ref, hook in by_ref(due).items() if ref in live and is_made_anew(hook)}
+    for ref in (ref for ref, obj in displaced.items() if is_kept(obj)):
+        job.warn(f"{ref} is a hook, so it is made anew in spite of its keep annotation")
     return replace(plan, displaced=displaced, objections={**plan.objections, **objections})
 
 
@@ -111,13 +113,14 @@ def announce(job: Job, plan: Plan, hooks: Sequence[Object] = ()) -> None:
         job.warn(f"{ref} is no longer marked as this app's, so it is left alone")
 
 
-def without_spent(plan: Plan) -> Plan:
-    """For objects that have been deployed as they are: a Job that ran and removed itself is as it should be."""
-    return plan.without({step.ref for step in plan.changed if step.action == "add" and removes_itself(step.desired)})
+def without_spent(estate: Estate, plan: Plan) -> Plan:
+    """For objects that have been deployed as they are: a Job that succeeded and removed itself is as it should be."""
+    gone = {step.ref for step in plan.changed if step.action == "add" and removes_itself(step.desired)}
+    return plan.without(gone) if estate.was_ready else plan
 
 
-def _is_idle(plan: Plan) -> bool:
-    return not (without_spent(plan).changes or plan.spared or plan.lost)
+def _is_idle(estate: Estate, plan: Plan) -> bool:
+    return not (without_spent(estate, plan).changes or plan.spared or plan.lost)
 
 
 def _capabilities(job: Job) -> str:

@@ -43,6 +43,11 @@ def engine_content(job: Job, estate: Estate) -> Content:
     )
 
 
+def learn_secrets(job: Job, estate: Estate) -> None:
+    """Before the deployed hooks run, whose logs may hold any of them."""
+    estate.learned(estate.recorded if estate.is_as_left else engine_content(job, estate))
+
+
 def record_baseline(job: Job, estate: Estate) -> None:
     """What a bare engine deployed becomes a revision, so that there is something to go back to."""
     engine = estate.owner.retiring or estate.engine

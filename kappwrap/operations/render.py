@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from kappwrap.cluster.rights import Right
 from kappwrap.engines.registry import default_engine
-from kappwrap.errors import BadInput, Forbidden
+from kappwrap.errors import BadInput, Forbidden, Guarded
 from kappwrap.manifest.masking import masked
-from kappwrap.manifest.objects import NAMESPACE
+from kappwrap.manifest.objects import NAMESPACE, Ref
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal, goal_of, render_offline, renderer
 from kappwrap.operations.job import Job
-from kappwrap.operations.rights import Missing, for_granting, for_its_life, lacking
+from kappwrap.operations.rights import Missing, for_granting, for_its_life, for_pruning, lacking, whole_goal
 from kappwrap.planning.rbac import rbac_objects
 from kappwrap.results import Check
 from kappwrap.sources.template import Rendered
@@ -43,11 +43,12 @@ def rbac(job: Job) -> None:
     account, kind = job.app.service_account or f"{job.app.name}-deployer", default_engine(job.app)
     if not job.options.check:  # the account may not exist yet, so the caller looks
         job.app = replace(job.app, service_account=None)
-    if job.app.engine is None:
-        with suppress(Forbidden):
-            kind = type(Estate(job).engine)
-    goal = goal_of(job, render_offline(job, job.sources, job.namespace), kind, job.api.is_namespaced)
-    rights = for_its_life(job, kind, goal)
+    deployed: set[Ref] = set()
+    with suppress(Forbidden, Guarded):  # the latter: it is asked for the engine that it is to move to
+        estate = Estate(job)
+        kind, deployed = type(estate.engine), estate.inventory()
+    goal = whole_goal(job, kind)
+    rights = {*for_its_life(job, kind, goal), *for_pruning(job.api, kind, deployed)}
     job.note(engine=kind.name, history=())
     if job.sources.chart and job.sources.chart.reads_cluster:
         job.warn("the chart calls `lookup`; add the rights for any other kind that it reads")

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from kappwrap.cluster.api import Api
 from kappwrap.cluster.discovery import Kind
 from kappwrap.cluster.rights import Right, missing, rights_on
@@ -13,11 +15,11 @@ from kappwrap.health.feeds import diagnosis_rights
 from kappwrap.health.rules import needs_judging
 from kappwrap.health.survey import rule_for
 from kappwrap.manifest.objects import CRD, Object, Ref, by_ref, dig, ref_of
-from kappwrap.operations.goal import Goal, goal_of, render_offline
+from kappwrap.operations.goal import Goal, goal_of, renderer
 from kappwrap.operations.job import Job
 from kappwrap.planning.model import Plan
 from kappwrap.planning.rbac import granting
-from kappwrap.sources.template import hook_events
+from kappwrap.sources.template import Rendered, hook_events
 from kappwrap.state.lock import lock_rights
 from kappwrap.state.store import store_rights
 
@@ -34,6 +36,31 @@ class Missing(Forbidden):
             + "".join(f"\n  {', '.join(each)} {what}" for what, each in verbs.items()),
             hint="grant them; `kappwrap rbac` prints the roles that the app needs",
         )
+
+
+def whole_goal(job: Job, kind: type[Engine]) -> Goal:
+    """All that an install or an upgrade would give. The chart gets no access, since the account may not have it yet."""
+    api, chart = job.api, renderer(job, job.sources, job.namespace)
+    if chart is None:
+        return goal_of(job, Rendered(()), kind, api.is_namespaced)
+    served = [each for kinds in api.catalog().kinds.values() for each in kinds]
+    versions = {name for each in served for name in (each.api_version, f"{each.api_version}/{each.kind}")}
+    flags = [
+        f"--kube-version={api.request('GET', '/version')['gitVersion']}",
+        *map("--api-versions={}".format, versions),
+    ]
+    first = later = goal_of(job, chart.offline(*flags), kind, api.is_namespaced)
+    if kind.runs_charts and chart.chart.reads_release:
+        with suppress(BadInput):  # some charts refuse an upgrade unless they can look their passwords up
+            later = goal_of(job, chart.offline(*flags, "--is-upgrade"), kind, api.is_namespaced)
+    content = replace(first.content, objects=list((first.declared | later.declared).values()))
+    return replace(first, content=content, hooks=[*first.hooks, *later.hooks], tests=[*first.tests, *later.tests])
+
+
+def for_pruning(api: Api, kind: type[Engine], refs: Iterable[Ref]) -> Iterator[Right]:
+    for group, name, namespace in {(ref.group, ref.kind, ref.namespace) for ref in refs}:
+        if served := api.catalog().find(group, name):
+            yield from rights_on(served, namespace, f"{kind.standing_verbs} list delete")
 
 
 def for_its_life(job: Job, kind: type[Engine], goal: Goal) -> set[Right]:
@@ -91,7 +118,7 @@ def naming_all_missing(job: Job) -> Iterator[None]:
         denied = []
         with suppress(KappwrapError):
             kind = engine_named(job.result.engine) if job.result.engine else default_engine(job.app)
-            goal = goal_of(job, render_offline(job, job.sources, job.namespace), kind, job.api.is_namespaced)
+            goal = whole_goal(job, kind)
             denied = lacking(job.api, for_its_life(job, kind, goal), goal)
         if not denied:
             raise

@@ -32,6 +32,7 @@ def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
         plan=plan,
         directives=goal.content.directives,
         chart=goal.chart,
+        rendered=goal.rendered,
         hooks=goal.hooks,
         restores=goal.restores,
         skip_hooks=job.app.skip_hooks,
@@ -110,8 +111,8 @@ def require_same_objects(goal: Goal, again: Objects) -> None:
 
 def tracker_for(job: Job, declared: Objects, plan: Plan, goal: Goal) -> Tracker:
     fail_after = None if job.app.fail_after is None else seconds(job.app.fail_after)
-    before = {step.ref: step.live for step in plan.changed}
-    return Tracker(job.api, declared, before, goal.content.readiness, fail_after, job)
+    before, changing = {step.ref: step.live for step in plan.steps}, {step.ref for step in plan.changed}
+    return Tracker(job.api, declared, before, changing, goal.content.readiness, fail_after, job)
 
 
 def explained(job: Job, error: KappwrapError, findings: Findings) -> KappwrapError:

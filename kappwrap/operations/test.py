@@ -7,6 +7,7 @@ from kappwrap.manifest.objects import ref_of
 from kappwrap.operations.goal import Goal
 from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, repaired
+from kappwrap.operations.recording import learn_secrets
 from kappwrap.operations.rollout import explained, tracker_for
 from kappwrap.planning.model import Plan
 
@@ -18,6 +19,7 @@ def test(job: Job) -> None:
         if not estate.engine.runs_charts and len(job.run.stack.entries) > 1:
             job.warn(f"it runs on {estate.engine.name}, which has no tests")
             return
+        learn_secrets(job, estate)
         tracker = tracker_for(job, {}, Plan(), Goal(command="test", source="", content=estate.recorded))
         try:
             tracker.start(map(ref_of, estate.engine.hooks("test")), job.budget.stop)

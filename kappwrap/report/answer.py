@@ -28,7 +28,7 @@ def complaints(result: Result, paint: Paint) -> Iterator[str]:
         yield from lines.error_lines(result.error, paint)
 
 
-def outcome(app: AppResult, command: str) -> str:
+def outcome(app: AppResult, command: str, dry_run: bool = False) -> str:
     """What became of an app, in a few words."""
     if app.status == "unchanged" and command in ("delete", "cleanup"):
         return "not there"
@@ -39,7 +39,9 @@ def outcome(app: AppResult, command: str) -> str:
         "rollback": "rolled back",
         "migrate": "migrated",
     }
-    return done.get(command, app.status) if app.status == "succeeded" else app.status.replace("_", " ")
+    if app.status != "succeeded":
+        return app.status.replace("_", " ")
+    return "differs" if app.exit_code else "would be " * dry_run + done.get(command, app.status)
 
 
 def readiness(app: AppResult) -> str:

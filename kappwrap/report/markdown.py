@@ -28,14 +28,14 @@ def markdown(result: Result) -> str:
 
 def _blocks(result: Result) -> Iterator[str]:
     verdict = "❌ failed" if result.error else "⚠️ found differences" if result.exit_code else "✅ succeeded"
-    yield f"### kappwrap {result.command} {verdict}\n"
+    yield f"### kappwrap {result.command}{' --dry-run' * result.dry_run} {verdict}\n"
     if result.error and not any(app.error for app in result.apps):
         yield _fenced([f"{result.error.code}: {result.error.message}", result.error.hint])
     apps = sorted(result.apps, key=lambda app: app.error is None)
     if apps:
         rows = (
             f"| {_code(title(app))} | {app.namespace or ''} | {app.engine or ''} | {app.revision or ''} "
-            f"| {outcome(app, result.command)} | {tally(app.changes)} | {readiness(app)} |\n"
+            f"| {outcome(app, result.command, result.dry_run)} | {tally(app.changes)} | {readiness(app)} |\n"
             for app in apps[:200]
         )
         yield (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from kappwrap.errors import BadInput
+from kappwrap.errors import encodable
 from kappwrap.events import Event, Message, Output, Resources
 from kappwrap.report import ci
 from kappwrap.report.answer import WRITES, answer, complaints
@@ -105,8 +105,8 @@ class Reporter:
         for path in self._reports:
             try:
                 write_report(path, result, self._progress)
-            except BadInput as error:
-                self._err.write(f"warning: {error.message}\n")
+            except Exception as error:  # no fault in a report may cost the verdict
+                self._err.write(f"warning: no report in {encodable(path)}: {error}\n")
         if ci.is_github():
             self._for_github(result)
         if self._wanted.output == "text":

@@ -75,7 +75,9 @@ def load_chart(app: App, files: Files, secrets: Secrets, scratch: Path, budget: 
     for name, content in contents.items():
         files.note(f"chart/{name}", content)
     files.note("values", json_text([values, app.set, app.set_string, app.set_file]).encode())
-    templates = [*contents.values(), repr([values, app.set, app.set_string]).encode()]  # `tpl` runs values too
+    # `tpl` runs values too.
+    from_files = (file.read_bytes() for file in scratch.glob("value-*"))
+    templates = [*contents.values(), repr([values, app.set, app.set_string]).encode(), *from_files]
     return Chart(
         path=os.path.abspath(path),
         label=f"{about.get('name')}-{about.get('version')}" if isinstance(about, dict) else str(app.chart),

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 
-from kappwrap.errors import BadInput
+from kappwrap.errors import BadInput, encodable
 from kappwrap.manifest.objects import Document
 from kappwrap.manifest.reader import read_documents
 from kappwrap.spec.files import check_size, read_file
@@ -32,7 +32,7 @@ class Files:
     def note(self, name: str, content: bytes) -> None:
         self._size += len(content)
         check_size(self._size, name)
-        self.hashes[name] = hashlib.sha256(content).hexdigest()
+        self.hashes[encodable(name)] = hashlib.sha256(content).hexdigest()
 
     def walk(self, folder: str, *, hidden: bool = False) -> Iterator[str]:
         """Every file below `folder` in a stable order. Links are followed, and a loop is walked once."""
@@ -60,4 +60,4 @@ class Files:
                 raise BadInput(f"{each} belongs to a chart", hint=f"use --chart {os.path.dirname(each) or '.'}, not -f")
         for each in paths:
             if each == path or each.lower().endswith(_MANIFESTS):
-                yield from read_documents(self.read(each), "stdin" if each == "-" else each)
+                yield from read_documents(self.read(each), "stdin" if each == "-" else encodable(each))

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kappwrap.errors import BadInput
+from kappwrap.errors import BadInput, encodable
 from kappwrap.manifest.masking import Masker
 from kappwrap.manifest.normal import normalised
 from kappwrap.manifest.objects import Document, is_secret, ref_of
@@ -37,7 +37,7 @@ class Sources(Struct, frozen=True):
     def label(self) -> str:
         app = self.app
         named = [*app.files, *filter(None, [app.kustomize, f"chart {self.chart.label}" if self.chart else None])]
-        return ", ".join(named) or "inline manifests"
+        return encodable(", ".join(named)) or "inline manifests"
 
     def finish(
         self,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,21 @@ from msgspec import Struct
 
 from kappwrap.cluster.connection import Connection
 from kappwrap.errors import BadInput, Forbidden
-from kappwrap.manifest.objects import Document, Object, dig, without_metadata
+from kappwrap.manifest.objects import CRD, Document, Object, dig, without_metadata
 from kappwrap.manifest.reader import decode, read_documents
 from kappwrap.process.budget import Budget
 from kappwrap.process.programs import find_program, scoped_environment
 from kappwrap.process.stream import collect
+from kappwrap.process.threads import in_background
 from kappwrap.sources.chart import Chart
 from kappwrap.sources.helm import UNTHROTTLED, complaint, helm_major, post_renderer
+from kappwrap.sources.newlines import restored
 
 HOOK = "helm.sh/hook"
 FILENAME = "postrenderer.helm.sh/postrender-filename"  # Helm 4 adds it for a post-renderer, and wants it back
+
+
+_Render = tuple[list[Document], str, dict[str, Any]]  # documents with the hooks, notes and values
 
 
 class Rendered(Struct, frozen=True):
@@ -37,19 +43,38 @@ class Renderer(Struct, frozen=True):
     scratch: Path
     budget: Budget
 
-    def offline(self) -> Rendered:
-        documents = read_render(self._template())
+    def offline(self, *flags: str) -> Rendered:
+        documents = read_render(self._template(*flags))
         return self._rendered(documents, "", self.chart.values)
 
     def on_cluster(self, connection: Connection, *, as_upgrade: bool) -> Rendered:
         """With the cluster's capabilities and `lookup`; `as_upgrade` renders it as the release's next revision."""
-        chart, documents = self.chart, []
+        chart = self.chart
         # A dry run of an upgrade also parses the whole deployed release, so it is used only where it matters.
         is_upgrade = as_upgrade and chart.reads_release
-        # Helm 3 asks the cluster even in a client's dry run. Not asking halves the time of a small chart's render.
-        if not (is_upgrade or chart.reads_cluster or chart.reads_capabilities) and helm_major(self.budget) > 3:
-            release = self._dry_run(["install"], ["--dry-run=client"], connection)
-            return self._released(release, read_render(release.get("manifest", "").encode()))
+        if helm_major(self.budget) == 3:  # it asks the cluster even in a client's dry run
+            return self._rendered(*self._by_server(connection, is_upgrade))
+        if not (is_upgrade or chart.reads_cluster or chart.reads_capabilities):
+            return self._rendered(*self._by_client(connection))
+
+        def intact() -> list[Document]:
+            with suppress(BadInput):  # a chart may refuse to render without its cluster
+                return self._by_client(connection)[0]
+            return []
+
+        reference = in_background(intact)
+        try:
+            documents, notes, values = self._by_server(connection, is_upgrade)
+        finally:
+            twins = reference(Budget())  # it ends with this budget too
+        return self._rendered(restored(documents, twins), notes, values)
+
+    def _by_client(self, connection: Connection) -> _Render:
+        release = self._dry_run(["install"], ["--dry-run=client"], connection)
+        return _parts(release, read_render(release.get("manifest", "").encode()))
+
+    def _by_server(self, connection: Connection, is_upgrade: bool) -> _Render:
+        documents: list[Document] = []
 
         # Helm would check each object against the cluster, and fail on a CRD that is yet to come. It is shown none.
         def take(text: bytes) -> str:
@@ -58,8 +83,7 @@ class Renderer(Struct, frozen=True):
 
         verb = ["upgrade", "--reset-values"] if is_upgrade else ["install"]
         with post_renderer(take, self.scratch, self.budget) as (more, env):
-            release = self._dry_run(verb, ["--dry-run=server", *more], connection, env)
-        return self._released(release, documents)
+            return _parts(self._dry_run(verb, ["--dry-run=server", *more], connection, env), documents)
 
     def _dry_run(
         self, verb: Sequence[str], flags: Sequence[str], connection: Connection, env: Mapping[str, str] | None = None
@@ -67,11 +91,6 @@ class Renderer(Struct, frozen=True):
         usual = ["--output=json", "--skip-crds", "--disable-openapi-validation", *UNTHROTTLED]
         context = f"--kube-context={connection.context_name}"
         return dict(msgspec.json.decode(self._helm(verb, [*flags, *usual, context], {**connection.env, **(env or {})})))
-
-    def _released(self, release: Object, documents: Sequence[Document]) -> Rendered:
-        listed = release.get("hooks") or ()
-        hooks = (each for hook in listed for each in read_documents(hook["manifest"].encode(), hook["path"]))
-        return self._rendered([*documents, *hooks], dig(release, "info", "notes") or "", release.get("config") or {})
 
     def _rendered(self, documents: Sequence[Document], notes: str, values: dict[str, Any]) -> Rendered:
         hooks = [document for document in documents if hook_events(document.object)]
@@ -106,8 +125,20 @@ class Renderer(Struct, frozen=True):
         raise BadInput(f"the chart {self.chart.label} does not render: {cause}", hint=hint)
 
 
+def _parts(release: Object, documents: Sequence[Document]) -> _Render:
+    listed = release.get("hooks") or ()
+    hooks = (each for hook in listed for each in read_documents(hook["manifest"].encode(), hook["path"]))
+    return [*documents, *hooks], dig(release, "info", "notes") or "", release.get("config") or {}
+
+
 def hook_events(obj: Object) -> list[str]:
     return [event.strip() for event in str(dig(obj, "metadata", "annotations", HOOK) or "").split(",") if event.strip()]
+
+
+def is_made_anew(hook: Object) -> bool:
+    """Whether a run that goes well deletes what already has the hook's name. Helm never deletes a CRD."""
+    policy = str(dig(hook, "metadata", "annotations", f"{HOOK}-delete-policy") or "before-hook-creation")
+    return hook["kind"] != CRD[1] and ("before-hook-creation" in policy or "hook-succeeded" in policy)
 
 
 def read_render(text: bytes) -> list[Document]:

@@ -6,8 +6,13 @@ import json
 import pytest
 import yaml
 
-from tests.support import configmap, deployment, secret, service, service_account, wait_until
+from kappwrap import KappwrapError
+from kappwrap.cluster.access import Access, Identity
+from kappwrap.cluster.kubeconfig import caller_context
+from kappwrap.process.budget import Budget
+from tests.support import configmap, deployment, manifest, secret, service, service_account, wait_until
 from tests.support.checks import grant, names, script, writes
+from tests.support.faults import faulty
 
 
 def users_since(cluster, mark, ns):
@@ -195,3 +200,22 @@ def test_doctor_says_what_is_missing_and_how_to_get_it(kw, ns):
         "doctor", "--engine", "kapp", "-o", "json", env={"KAPPWRAP_KAPP": None, "PATH": str(kw.home)}, expect=2
     )
     assert without.error["code"] == "tool_missing" and "carvel.dev" in without.error["hint"]
+
+
+def test_a_proxy_that_logs_in_by_itself_cannot_stand_in_for_the_account(kw, cluster, ns, tmp_path):
+    grant(cluster, service_account("nobody", ns, []))
+    with faulty(cluster, tmp_path, lambda _: None) as kubeconfig:
+        flags = ("-a", "demo", "-n", ns, "--kubeconfig", kubeconfig, "--service-account", "nobody", "-o", "json")
+        refused = kw("deploy", *flags, "-f", "-", input=manifest(configmap()), expect=4)
+    assert "not an https address" in refused.error["message"] and names(cluster, ns) == set()
+
+
+@pytest.mark.engines("kubectl")
+def test_a_token_that_is_taken_for_another_user_is_refused(cluster, engine):
+    with (
+        Access() as access,
+        access.connect(caller_context(str(cluster.caller_kubeconfig), None), Identity(), Budget(60)) as connection,
+    ):
+        connection.require_user("caller", Budget(60))
+        with pytest.raises(KappwrapError, match="takes the token of other for caller"):
+            connection.require_user("other", Budget(60))

@@ -164,6 +164,8 @@ def test_a_hook_takes_no_ones_object_and_destroys_no_data(app, cluster, ns, tmp_
     again = hook(configmap("again"), "pre-install,pre-upgrade")
     app.deploy(source(again, hook(pvc(), "pre-install")))
     app.deploy(source(again, hook(pvc(), "pre-install")), "--redeploy")  # only a hook that runs replaces anything
+    if app.engine.id == "helm4":  # it applies over what is there, where Helm 3 fails
+        app.deploy(source(again, hook(pvc(), "pre-install,pre-upgrade", hook_delete_policy="hook-failed")))
     refused = app.deploy(source(again, hook(pvc(), "pre-install,pre-upgrade")), expect=6)
     assert "--allow-data-loss" in refused.error["hint"]
 

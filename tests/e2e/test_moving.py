@@ -254,3 +254,11 @@ def test_a_migration_does_not_run_a_spent_job_again(app, cluster, ns):
 
     assert not [entry for entry in cluster.audit.since(mark, namespace=ns, resource="jobs") if entry.is_write]
     app.inspect("--exit-code")
+
+
+@pytest.mark.engines("helm")
+def test_a_bare_release_whose_upgrade_failed_is_not_migrated(app, cluster, ns, tmp_path, bare_deploy):
+    bare_deploy(app, [configmap()])
+    broken = chart(tmp_path / "broken", [configmap(data={"v": "2"}), hook(job("before", "crash"), "pre-upgrade")])
+    assert cluster.helm("upgrade", app.name, broken, "-n", ns, check=False).returncode
+    assert "is failed" in app.run("migrate", "--to", "kapp", expect=6).error["message"]

@@ -12,6 +12,8 @@ from tests.support import (
     custom_resource,
     deployment,
     job,
+    manifest,
+    pvc,
     secret,
     service,
     service_account,
@@ -348,3 +350,32 @@ def test_a_new_kind_defeats_the_shortcut_for_a_chart_that_asks_for_it(app, clust
     app.deploy(source)
 
     assert data_of(cluster, ns) == {"has": "true!"}
+
+
+def test_a_key_with_no_value_is_no_change(app, cluster, ns):
+    claim = pvc()
+    claim["spec"]["storageClassName"] = None
+    source = [claim, deployment("web", spec={"replicas": None})]
+    app.deploy(source)
+    cluster.kubectl("scale", "-n", ns, "deployment/web", "--replicas=2")
+
+    assert app.plan(source).app["changes"] == []
+
+
+def test_a_variable_that_is_given_twice_is_applied_truly_or_refused(app, cluster, ns):
+    def source(*pairs):
+        return [deployment("web", container={"env": [{"name": pair[0], "value": pair[1]} for pair in pairs]})]
+
+    def live():
+        [container] = cluster.api.get(*DEPLOYMENT, ns)["spec"]["template"]["spec"]["containers"]
+        return tuple(each["name"] + each["value"] for each in container["env"])
+
+    if app.engine.id in ("helm4", "kubectl"):
+        cluster.kubectl("create", "-n", ns, "-f", "-", input=manifest(source("A1", "B1", "A2")))
+        assert "A under `env` twice" in app.plan(source("A1", "B1", "A3"), "--adopt", expect=2).error["message"]
+        app.deploy(source("A3", "B1"), "--adopt")
+        assert sorted(live()) == ["A3", "B1"]
+        return
+    for pairs in (("A1", "B1", "A2"), ("A1", "B1", "A3"), ("A4", "B1"), ("B1",)):
+        app.deploy(source(*pairs))
+        assert live() == pairs

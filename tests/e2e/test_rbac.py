@@ -99,3 +99,20 @@ def test_restricted_needs_a_namespace_and_an_identity_and_then_deploys(kw, clust
     kw("deploy", "--restricted", "-n", ns, expect=2)
     kw("deploy", "--restricted", "-n", ns, *SCOPED, expect=0)
     assert names(cluster, ns) == {"settings"}
+
+
+@pytest.mark.engines("helm")
+def test_the_roles_cover_the_clusters_capabilities_an_upgrade_and_what_is_to_be_pruned(app, cluster, tmp_path):
+    only = "{{{{ if {} }}}}\n{}{{{{ end }}}}".format
+    templates = {
+        "served.yaml": only(".Capabilities.APIVersions.Has `apps/v1/Deployment`", manifest(deployment("web"))),
+        "later.yaml": only(".Release.IsUpgrade", manifest(hook(job("task"), "pre-upgrade"))),
+    }
+    source, scoped = chart(tmp_path / "chart", templates), ("--service-account", "deployer")
+    grant(cluster, app.run("rbac", source, *scoped).app["objects"])
+    app.deploy(source, *scoped)
+    app.deploy(source, *scoped, "--redeploy")
+
+    app.deploy([service("web")])
+
+    assert "services" in app.run("rbac", source, *scoped, "--check", expect=4).error["message"]

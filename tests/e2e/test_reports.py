@@ -14,7 +14,7 @@ from kappwrap.report.markdown import markdown
 from kappwrap.report.page import page
 from kappwrap.report.progress import Progress
 from kappwrap.results import AppResult, Blocker, Change, Failure, Resource, Result
-from tests.support import configmap, deployment
+from tests.support import configmap, deployment, manifest
 from tests.support.checks import config
 
 HOSTILE = "</pre><img src=x onerror='document.title=`hacked`'>\n```\n# heading"
@@ -124,3 +124,21 @@ def test_the_live_page_during_a_failing_deploy(kw, ns, tmp_path, tab):
     expect(tab.locator("#rows")).to_contain_text("CrashLoopBackOff")
     expect(tab.locator(".blocker .log")).to_contain_text("fatal: simulated crash", timeout=60_000)
     run.wait(expect=1)
+
+
+def test_a_report_does_not_call_a_dry_run_done_nor_a_difference_a_success(kw, ns, tmp_path):
+    config(tmp_path, name=ns, apps={"a": {"namespace": ns, "manifests": [configmap()]}})
+    kw("plan", "--exit-code", "--report", "plan.html", expect=3)
+    assert "<span>differs</span>" in (tmp_path / "plan.html").read_text()
+    kw("deploy", expect=0)
+
+    assert kw("delete", "--all", "--dry-run", "--report", "r.md", "--report", "r.html", "-o", "json").result["dryRun"]
+
+    assert all("would be deleted" in (tmp_path / name).read_text() for name in ("r.md", "r.html"))
+
+
+def test_a_path_that_is_not_utf_8_costs_no_result(kw, ns, tmp_path):
+    deploy = ("deploy", "-a", "demo", "-n", ns, "-f", "\udcff.yaml", "-o", "json", "--report", "r.md")
+    assert "cannot read" in kw(*deploy, expect=2).error["message"] and "cannot read" in (tmp_path / "r.md").read_text()
+    (tmp_path / "\udcff.yaml").write_text(manifest(configmap()))
+    assert kw(*deploy, expect=0).app["history"][0]["source"].endswith(".yaml")

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from devkit.ports import free_ports
 
-from tests.support import chart, configmap, deployment, secret, tool, wait_until
+from tests.support import chart, configmap, deployment, job, secret, tool, wait_until
 from tests.support.checks import config, data_of, hook, script, writes
 
 CANARIES = ("canary-one-5f2b9c", "canary-two-77ad01")
@@ -232,3 +232,24 @@ def test_the_values_of_a_secret_that_is_a_hook_stay_masked(app, cluster, ns, tmp
 
     for each in (app, app.but(name="bare")):
         assert each.run("get values").app["values"] == {"p": "***"} and each.run("get notes").app["notes"] == "***"
+
+
+def test_a_value_of_several_short_lines_is_masked_in_a_log(kw, ns, tmp_path):
+    uses = {"envFrom": [{"secretRef": {"name": "credentials"}}]}
+    objects = [secret(data={"CONF": "user=admin\npass=canary-9x\n"}), job("task", "crash-leaky", container=uses)]
+    config(tmp_path, apps={"demo": {"namespace": ns, "manifests": objects}})
+    failed = kw("deploy", "-o", "jsonl", expect=1)
+    assert "CONF=***" in str(failed.app["blockers"][0]["logs"]) and "canary-9x" not in failed.stdout
+
+
+@pytest.mark.engines("helm")
+def test_the_tests_of_a_bare_release_are_masked_too(app, cluster, ns, tmp_path):
+    spec = {
+        "restartPolicy": "Never",
+        "containers": [{"name": "a", "image": "leaky", "envFrom": [{"secretRef": {"name": "credentials"}}]}],
+    }
+    check = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "check"}, "spec": spec}
+    cluster.helm(
+        "install", app.name, chart(tmp_path / "chart", [secret(data={"P": CANARIES[0]}), hook(check, "test")]), "-n", ns
+    )
+    assert "P=***" in str(app.run("test").app["checks"][0]["logs"])

@@ -269,3 +269,27 @@ def test_a_folder_is_read_whole_and_its_other_files_are_skipped(kw_offline, tmp_
     objects = kw_offline("render", "-a", "x", "-f", "k8s", "-o", "json").app["objects"]
 
     assert [obj["metadata"]["name"] for obj in objects] == ["a", "b"]
+
+
+@pytest.mark.parametrize("asks", ["", "# {{ .Capabilities.KubeVersion.Major }}\n"], ids=["pure", "reads-the-cluster"])
+def test_block_scalars_arrive_as_bare_helm_installs_them(asks, app, cluster, ns, new_ns, tmp_path):
+    head = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {}\ndata:\n".format
+    templates = {
+        "folded.yaml": asks + head("folded") + "  f: >-\n    run\n      --port 80\n      --debug\n  z: x\n",
+        "last.yaml": head("last") + "  f: |\n    text",
+    }
+    source, bare = chart(tmp_path / "chart", templates), new_ns()
+    cluster.helm("install", "bare", source, "-n", bare, major=3 if app.engine.id == "helm3" else 4)
+
+    app.plan(source, "--out", "plan.json")
+    app.kw("deploy", "--plan", "plan.json", env=app.engine.env, expect=0)
+
+    assert all(data_of(cluster, ns, name) == data_of(cluster, bare, name) for name in ("folded", "last"))
+    assert app.plan(source, "--set", "unused=1").app["changes"] == []
+
+
+@pytest.mark.engines("kubectl")
+def test_a_template_in_a_set_file_sees_the_cluster(app, cluster, ns, tmp_path):
+    (tmp_path / "text").write_text("{{ .Capabilities.KubeVersion.Version }}")
+    app.deploy(chart(tmp_path / "chart", [configmap(data={"v": "{{ tpl .Values.t . }}"})]), "--set-file", "t=text")
+    assert data_of(cluster, ns) == {"v": cluster.api.request("GET", "/version")["gitVersion"]}

@@ -218,7 +218,7 @@ def test_custom_resources_by_their_conditions_and_by_a_rule(app, cluster, ns, kw
     config(tmp_path, apps={"demo": keys})
     assert "unchecked" in kw("deploy", "-o", "json", expect=0).app["resources"][1]["message"]
     report(conditions=[{"type": "Stalled", "status": "True", "reason": "NoDisk", "message": "full"}])
-    assert kw("deploy", "-o", "json", expect=1).app["blockers"][0]["reason"] == "NoDisk"
+    assert kw("deploy", *SOON, "-o", "json", expect=1).app["blockers"][0]["reason"] == "NoDisk"
 
     config(
         tmp_path,
@@ -278,3 +278,75 @@ def test_helm_tests_run_with_their_logs(app, tmp_path):
     app.deploy(with_test("crash"))
     [failed] = app.run("test", expect=1).app["checks"]
     assert not failed["ok"] and "fatal: simulated crash" in failed["logs"][-1]
+
+
+def test_a_rule_does_not_judge_a_change_by_the_status_from_before_it(kw, cluster, ns, tmp_path, delete_later):
+    definition = delete_later(crd(f"{ns}.example.test"))
+    rule = {"kind": "Widget", **{key: [{"path": "status.phase", "values": [key]}] for key in ("ready", "failed")}}
+
+    def deploy(size, phase):
+        objects = [definition, custom_resource(definition, spec={"size": size})]
+        config(tmp_path, apps={"demo": {"namespace": ns, "manifests": objects, "readiness": [rule]}})
+        run = kw.start("deploy", "-o", "jsonl")
+        run.wait_for(lambda event: "to report" in str(event), kind="resources")
+        cluster.api.patch_status(f"{ns}.example.test/v1", "Widget", "sample", ns, {"phase": phase})
+        return run.wait().code
+
+    assert [deploy(1, "failed"), deploy(2, "ready")] == [1, 0]
+
+
+def test_a_job_that_was_never_seen_to_succeed_is_not_ready_once_it_has_gone(app, cluster, ns):
+    source = [job("task", "crash", spec={"ttlSecondsAfterFinished": 0})]
+    app.deploy(source, "--no-wait")
+    wait_until(lambda: not names(cluster, ns, "Job", "batch/v1"), "the Job's removal")
+
+    app.inspect("--exit-code", expect=3)
+    assert app.deploy(source, expect=1).error["code"] == "not_ready"
+
+
+@pytest.mark.engines("kubectl")
+def test_each_pod_of_a_long_rollout_gets_its_own_grace(app):
+    app.deploy([statefulset("db", "outage-3", spec={"replicas": 5})], "--fail-after", "12s")
+
+
+@pytest.mark.engines("kubectl")
+def test_a_deadline_that_passed_before_the_run_gets_a_grace(app, cluster, ns):
+    needy = deployment(
+        "web",
+        "slow-2",
+        spec={"progressDeadlineSeconds": 1},
+        container={"envFrom": [{"configMapRef": {"name": "settings"}}]},
+    )
+    assert "ProgressDeadlineExceeded" in app.deploy([needy], expect=1).error["message"]
+    app.deploy([needy, configmap()])
+
+
+@pytest.mark.engines("helm")
+def test_a_retry_names_the_cause_while_helm_waits_to_run_a_hook(app, tmp_path):
+    source = chart(tmp_path / "chart", [deployment("web", "crash"), hook(job("after"), "post-install,post-upgrade")])
+    for _ in range(2):
+        [blocker] = app.deploy(source, *SOON, "--timeout", "90s", expect=1).app["blockers"]
+        assert blocker["reason"] == "CrashLoopBackOff"
+
+
+@pytest.mark.engines("kubectl")
+def test_a_quota_on_a_parallel_job_and_a_templates_claim_are_named(app, cluster, ns):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "one"}}
+    cluster.api.create(quota | {"spec": {"hard": {"requests.cpu": "1"}}}, ns)
+    wait_until(lambda: cluster.api.get("v1", "ResourceQuota", "one", ns)["status"], "the quota's status")
+    source = [
+        job("task", "slow", spec={"parallelism": 2}, container={"resources": {"requests": {"cpu": "1"}}}),
+        statefulset(
+            spec={"volumeClaimTemplates": [pvc(storage_class="absent")]},
+            container={"resources": {"requests": {"cpu": "0"}}},
+        ),
+    ]
+
+    said = {
+        each["kind"]: each["message"] for each in app.deploy(source, "--timeout", "10s", expect=124).app["blockers"]
+    }
+
+    assert (
+        "exceeded quota" in said["Job"]
+        and 'claim data-db-0: storageclass.storage.k8s.io "absent"' in said["StatefulSet"]
+    )

@@ -28,6 +28,7 @@ from kappwrap.planning.model import Plan
 from kappwrap.planning.predict import is_contested
 from kappwrap.process.programs import find_program
 from kappwrap.sources.helm import UNTHROTTLED, complaint, helm_major, post_renderer
+from kappwrap.sources.newlines import restored
 from kappwrap.sources.template import FILENAME, HOOK, hook_events, read_render
 
 _ANY_VERB = ("--qps", "--burst-limit")
@@ -97,7 +98,7 @@ class Commands(Struct, frozen=True):
         def edited(text: bytes) -> str:
             if not (work.chart and work.finish):
                 return planned
-            documents = read_render(text)
+            documents = restored(read_render(text), work.rendered)
             hooks = [each for each in documents if hook_events(each.object)]  # only Helm 4 shows them
             sources = {(each.object["kind"], ref_of(each.object).name): each.place for each in documents}
             objects = work.finish([each for each in documents if not hook_events(each.object)])

@@ -8,12 +8,14 @@ from kappwrap.engines.base import Engine, Record, Work, meta_of
 from kappwrap.engines.helm import releases
 from kappwrap.engines.helm.commands import OPTIONS, Commands, check_size
 from kappwrap.engines.helm.releases import Release, Version
+from kappwrap.engines.repeats import keyed_part, refuse_repeats, repeats
 from kappwrap.errors import Locked
 from kappwrap.manifest.normal import normalised
 from kappwrap.manifest.objects import Object, Ref, annotations_of, dig, put, ref_of, with_metadata
 from kappwrap.manifest.order import in_install_order
 from kappwrap.manifest.placing import Placement, placed
-from kappwrap.planning.model import Style
+from kappwrap.planning.fields import merged
+from kappwrap.planning.model import Step, Style
 from kappwrap.process.threads import parallel_map
 from kappwrap.results import Check, InternalAppMeta
 from kappwrap.sources.helm import helm_major
@@ -110,11 +112,14 @@ class HelmEngine(Engine):
             self.record = None
 
     def check(self, work: Work) -> None:
-        helm_major(self.api.budget)
+        if self.style.server_side():
+            refuse_repeats(work.plan.steps)
         check_size(work)
 
     def apply(self, work: Work) -> None:
         self._commands.apply(work, self.next_number(), self._hooks_of)
+        if not self.style.server_side():
+            parallel_map(self._ungarble, work.plan.changed)
         self.load()
 
     def remove(self, work: Work) -> None:
@@ -146,6 +151,16 @@ class HelmEngine(Engine):
     @property
     def _commands(self) -> Commands:
         return Commands(self, self._versions, {_RELEASE: self.app})
+
+    def _ungarble(self, step: Step) -> None:
+        """Helm 3's patch loses or reorders the items of a list in which a key is repeated, before or after."""
+        kind, path = self.api.kind_of(step.desired), keyed_part(step.desired)
+        if not (kind and path and step.live and step.action == "change"):
+            return
+        if any(repeats(obj, by_protocol=False) for obj in (step.live, step.desired)):
+            planned = dig(merged(step.live, step.desired, step.managers), *path)
+            for live in self.api.read([step.ref]).values():
+                self.api.edit(kind, live, lambda obj: put(obj, path, planned), verb=self.write_verb, manager="helm")
 
     def _marked(self, obj: Object) -> Object:
         return with_metadata(

@@ -6,6 +6,7 @@ from kappwrap.cluster.api import CONFIG_MAPS, Api
 from kappwrap.cluster.rights import Right, rights_on
 from kappwrap.engines.base import Engine, Record, Work, meta_of
 from kappwrap.engines.kubectl.inventory import OF, decode, encode, fingerprint, inventory_name
+from kappwrap.engines.repeats import refuse_repeats
 from kappwrap.manifest.normal import without_last_applied
 from kappwrap.manifest.objects import Object, Ref, annotations_of, labels_of, with_metadata
 from kappwrap.manifest.order import in_install_order
@@ -69,6 +70,9 @@ class KubectlEngine(Engine):
     def retire(self, *, keep_history: bool = False) -> None:
         self.api.delete(CONFIG_MAPS, self.namespace, inventory_name(self.app))
         self._take(None)
+
+    def check(self, work: Work) -> None:
+        refuse_repeats(work.plan.changed)
 
     def apply(self, work: Work) -> None:
         plan, declared = work.plan, {step.ref for step in work.plan.steps}

@@ -29,6 +29,7 @@ def page(progress: Progress, *, is_live: bool = False) -> str:
         .get_template("page.html")
         .render(
             command=progress.command,
+            dry_run=bool(result and result.dry_run),
             result=result,
             verdict="running"
             if result is None
