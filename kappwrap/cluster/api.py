@@ -83,6 +83,13 @@ class Api(Client):
             stored = self.request("PUT", kind.path(namespace, name), obj)
         return stored
 
+    def create_namespace(self, name: str) -> None:
+        try:
+            self.request("POST", NAMESPACES.path(), {"metadata": {"name": name}}, query={"fieldManager": BOOKKEEPER})
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise
+
     def delete(self, kind: Kind, namespace: str, name: str, preconditions: Mapping[str, str] | None = None) -> None:
         """Delete one of kappwrap's or an engine's own records. An absent one is a success."""
         self._unless_absent("DELETE", kind.path(namespace, name), {"preconditions": preconditions})

@@ -1,6 +1,7 @@
 """A deployer runs its engine, under the guards, and nothing else: no lock, no dry run, no revision, no wait."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -14,12 +15,11 @@ from kappwrap.health.gone import await_gone
 from kappwrap.health.survey import survey
 from kappwrap.manifest.masking import Masker
 from kappwrap.manifest.objects import by_ref
-from kappwrap.manifest.reader import read_documents
 from kappwrap.planning.guards import enforce
 from kappwrap.planning.planner import Planner, Wish
 from kappwrap.process.budget import Budget, CancelToken
 from kappwrap.results import InternalAppMeta
-from kappwrap.sources.load import Sources
+from kappwrap.sources.load import load
 from kappwrap.spec.app import App
 from kappwrap.spec.durations import seconds
 
@@ -51,16 +51,17 @@ class EngineDeployer:
         self, manifests: str, started_applying: Started | None = None, changed: Changed | None = None
     ) -> CmdRunResult:
         def deploy(engine: Engine) -> None:
-            documents = read_documents(manifests.encode(), "manifests")
+            api, own = engine.api, {"files": (), "kustomize": None, "chart": None, "config_files": (), "transforms": ()}
+            app = replace(self._app, manifests=manifests, **own)
+            sources = load(app, ".", engine.console.masker, Path, api.budget, restricted=False)
+            documents = sources.finish([], engine.namespace, api.is_namespaced, api.budget, lambda _: None)
             directives = [each.object for each in documents if engine.is_directive(each)]
-            documents = [each for each in documents if not engine.is_directive(each)]
-            sources = Sources(replace(self._app, transforms=()), ".", [], None, {}, {})
-            finished = sources.finish(
-                documents, engine.namespace, engine.api.is_namespaced, engine.api.budget, lambda _: None
-            )
-            work = self._work(engine, Wish(declared=by_ref(each.object for each in finished)), expects_objects=True)
+            declared = by_ref(each.object for each in documents if not engine.is_directive(each))
+            work = self._work(engine, Wish(declared=declared), expects_objects=True)
             engine.check(work)
             (started_applying or bool)()
+            if app.create_namespace and not app.service_account:  # an account's own namespace exists
+                api.create_namespace(engine.namespace)
             execution.apply(Owner(engine), replace(work, directives=directives))
 
         return self._run(deploy, changed)
@@ -98,7 +99,8 @@ class EngineDeployer:
 
     def _work(self, engine: Engine, wish: Wish, *, expects_objects: bool) -> Work:
         planner = Planner(engine.api, self._app, engine.namespace, engine.style, Owner(engine), engine.console.masker)
-        plan = planner.plan(replace(wish, inventory=engine.inventory()), ask_server=False)
+        # Only the server knows what has to be replaced.
+        plan = planner.plan(replace(wish, inventory=engine.inventory()), ask_server=self._app.allow_replace)
         enforce(plan, self._app, expects_objects=expects_objects)
         return Work(plan=plan, skip_hooks=self._app.skip_hooks)
 

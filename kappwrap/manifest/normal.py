@@ -2,10 +2,19 @@
 
 import base64
 import re
+import zlib
 from typing import Any
 
 from kappwrap.errors import BadInput
-from kappwrap.manifest.objects import BUILT_IN_GROUPS, Document, Object, annotations_of, is_secret, without_metadata
+from kappwrap.manifest.objects import (
+    BUILT_IN_GROUPS,
+    Document,
+    Object,
+    annotations_of,
+    is_secret,
+    put,
+    without_metadata,
+)
 
 _SERVER_SET = frozenset(
     {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
@@ -13,6 +22,7 @@ _SERVER_SET = frozenset(
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _TEXT_MAPS = frozenset({"data", "binaryData", "stringData", "labels", "annotations", "matchLabels", "nodeSelector"})
+_NAMELESS = ("kapp.k14s.io/v1alpha1",)  # documents for an engine, which are usually written without a name
 _UNFIT_IN_A_NAME = re.compile(r"[/%\x00-\x1f]|^\.\.?$")
 
 
@@ -31,6 +41,8 @@ def without_last_applied(obj: Object) -> Object | None:
 
 def normalised(document: Document) -> Document:
     obj, place = document.object, document.place
+    if obj["apiVersion"] in _NAMELESS and not obj["metadata"].get("name"):
+        obj = put(obj, ("metadata", "name"), f"config-{zlib.crc32(repr(obj).encode()):08x}")
     _check_metadata(obj, place)
     obj = declarable(obj)
     if obj["apiVersion"].rpartition("/")[0] in BUILT_IN_GROUPS:

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from kappwrap.engines import execution
 from kappwrap.engines.base import Work
-from kappwrap.errors import KappwrapError, TimedOut
+from kappwrap.engines.registry import ENGINES
+from kappwrap.errors import Forbidden, KappwrapError, TimedOut
 from kappwrap.health.gone import StillThere, await_gone, holding_back, pods_of
 from kappwrap.manifest.objects import ref_of
 from kappwrap.operations.estate import Estate
@@ -65,8 +66,19 @@ def take_down(job: Job, estate: Estate, plan: Plan, *, keep_history: bool) -> No
         if keep_history:
             conclude(job, estate, status="deleted")
         else:
+            _forget_earlier_engines(job, estate)
             estate.store.erase()
             estate.note_history()
+
+
+def _forget_earlier_engines(job: Job, estate: Estate) -> None:
+    """After --keep-history the app may have come back on another engine, and the first still holds its values."""
+    for name in {each.engine for each in estate.store.revisions if each.engine in ENGINES} - {estate.engine.name}:
+        with suppress(Forbidden):
+            engine = job.engine(ENGINES[name])
+            engine.load()
+            if engine.record and engine.record.status == "deleted":
+                engine.retire()
 
 
 def _remove(job: Job, estate: Estate, plan: Plan) -> None:

@@ -27,6 +27,7 @@ class Goal(Struct, frozen=True, kw_only=True):
     hooks: Sequence[Object] = ()  # tests aside
     tests: Sequence[Object] = ()
     shared: Sequence[Object] = ()
+    target: int | None = None  # of a rollback
     restores: str = ""
 
     @property

@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from kappwrap.cluster.api import BOOKKEEPER, NAMESPACES
-from kappwrap.cluster.client import ApiError
+from kappwrap.cluster.api import NAMESPACES
 from kappwrap.errors import Forbidden, NotFound
 from kappwrap.operations.job import Job
 
@@ -13,16 +12,6 @@ class NoNamespace(NotFound):
         super().__init__(
             f"the namespace {name} does not exist", hint="create it or add --create-namespace, or correct -n"
         )
-
-
-def create_home(job: Job) -> None:
-    try:
-        body = {"metadata": {"name": job.namespace}}
-        job.api.request("POST", NAMESPACES.path(), body, query={"fieldManager": BOOKKEEPER})
-        job.say(f"created the namespace {job.namespace}")
-    except ApiError as error:
-        if error.reason != "AlreadyExists":
-            raise
 
 
 def warn_if_no_home(job: Job) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kappwrap.cluster.client import ApiError
 from kappwrap.errors import EngineInterrupted
 from kappwrap.operations.estate import Estate
-from kappwrap.operations.home import NoNamespace, create_home
+from kappwrap.operations.home import NoNamespace
 from kappwrap.operations.job import Job
 from kappwrap.spec.durations import seconds
 from kappwrap.state.lock import Lock
@@ -29,7 +29,8 @@ def locked(job: Job, *, creates_namespace: Callable[[], bool] = lambda: False) -
                     raise
                 if not creates_namespace():
                     raise NoNamespace(job.namespace) from None
-                create_home(job)
+                job.api.create_namespace(job.namespace)
+                job.say(f"created the namespace {job.namespace}")
                 lock.acquire(seconds(job.app.lock_timeout), job.say)
         job.budget.fence = lock.fence
         yield

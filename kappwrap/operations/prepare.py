@@ -85,12 +85,16 @@ def plan_for(job: Job, estate: Estate, goal: Goal) -> Plan:
     return plan
 
 
-def with_hooks(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Plan:
-    """A hook replaces whatever has its name, so the guards must see that too."""
-    engine, owner = estate.engine, estate.owner
+def due_hooks(job: Job, estate: Estate, goal: Goal) -> list[Object]:
     if job.app.skip_hooks or job.options.orphan:
-        return plan
-    due = engine.hooks("delete") if goal.command == "delete" else engine.due_hooks(goal.hooks, goal.restores)
+        return []
+    engine = estate.engine
+    return engine.hooks("delete") if goal.command == "delete" else engine.due_hooks(goal.hooks, goal.restores)
+
+
+def with_hooks(job: Job, estate: Estate, due: Sequence[Object], plan: Plan) -> Plan:
+    """A hook replaces whatever has its name, so the guards must see that too."""
+    owner = estate.owner
     live = job.api.read(map(ref_of, due))
     objections = {
         ref: f"{why}, and a hook would replace it"

@@ -74,7 +74,8 @@ def recorded(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Iterator[Revis
     """Writes the intent, and a failure. The caller writes a success, with `conclude`."""
     leftovers = sorted({*plan.doomed, *plan.spared})
     revision = estate.store.write(
-        _next(job, estate, goal.command, goal.source), replace(goal.content, leftovers=leftovers)
+        replace(_next(job, estate, goal.command, goal.source), target=goal.target),
+        replace(goal.content, leftovers=leftovers),
     )
     estate.note_history()
     try:

@@ -19,7 +19,7 @@ from kappwrap.operations.goal import Goal, goal_of, renderer
 from kappwrap.operations.job import Job
 from kappwrap.planning.model import Plan
 from kappwrap.planning.rbac import granting
-from kappwrap.sources.template import Rendered, hook_events
+from kappwrap.sources.template import Rendered, capability_flags, hook_events
 from kappwrap.state.lock import lock_rights
 from kappwrap.state.store import store_rights
 
@@ -43,12 +43,7 @@ def whole_goal(job: Job, kind: type[Engine]) -> Goal:
     api, chart = job.api, renderer(job, job.sources, job.namespace)
     if chart is None:
         return goal_of(job, Rendered(()), kind, api.is_namespaced)
-    served = [each for kinds in api.catalog().kinds.values() for each in kinds]
-    versions = {name for each in served for name in (each.api_version, f"{each.api_version}/{each.kind}")}
-    flags = [
-        f"--kube-version={api.request('GET', '/version')['gitVersion']}",
-        *map("--api-versions={}".format, versions),
-    ]
+    flags = capability_flags(api)
     first = later = goal_of(job, chart.offline(*flags), kind, api.is_namespaced)
     if kind.runs_charts and chart.chart.reads_release:
         with suppress(BadInput):  # some charts refuse an upgrade unless they can look their passwords up

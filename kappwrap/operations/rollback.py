@@ -21,7 +21,10 @@ def rollback(job: Job) -> None:
     def attempt(estate: Estate) -> None:
         nonlocal target
         target = target or _target(job, estate)
-        go_back(job, estate, target)
+        if target:
+            go_back(job, estate, target)
+        else:
+            job.note(status="unchanged")
 
     if job.options.dry_run:
         return attempt(Estate(job))
@@ -38,6 +41,7 @@ def go_back(job: Job, estate: Estate, target: Revision, amend: Callable[[Plan], 
         command="rollback",
         source=f"revision {target.number}",
         content=replace(content, **rules),
+        target=target.number,
         restores=target.engine_record if target.engine == estate.engine.name else "",
     )
     work = vet(job, estate, goal, amend(plan_for(job, estate, goal)))
@@ -57,7 +61,7 @@ def revision_numbered(job: Job, estate: Estate, number: int) -> Revision:
     return kept[number]
 
 
-def _target(job: Job, estate: Estate) -> Revision:
+def _target(job: Job, estate: Estate) -> Revision | None:
     if not estate.store.revisions:
         estate.require()
         raise NotFound(
@@ -66,10 +70,16 @@ def _target(job: Job, estate: Estate) -> Revision:
         )
     if job.options.revision is not None:
         return revision_numbered(job, estate, job.options.revision)
+    # To count back from a rollback that did not succeed would lead to the very revision that it was leaving.
+    if (newest := estate.current) and newest.target and not newest.is_applied:
+        return next((each for each in estate.store.revisions if each.number == newest.target), newest)
     # After a run of the bare engine, that run is the newest, and the last revision is the one before it.
     earlier = estate.store.revisions[0 if estate.is_changed_outside else 1 :]
     if good := next((revision for revision in earlier if revision.good), None):
         return good
+    if len(job.run.stack.entries) > 1 and estate.was_ready:  # it must not hold up the apps that need it
+        job.warn("it has no earlier revision, and is left as it is")
+        return None
     raise NotFound(
         f"{job.app.name} has no earlier revision that was seen ready", hint="pick one from `kappwrap history` with --to"
     )

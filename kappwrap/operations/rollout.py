@@ -15,7 +15,7 @@ from kappwrap.manifest.objects import Document, Object, by_ref, ref_of
 from kappwrap.operations.estate import Estate
 from kappwrap.operations.goal import Goal, finished
 from kappwrap.operations.job import Job
-from kappwrap.operations.prepare import announce, with_hooks
+from kappwrap.operations.prepare import announce, due_hooks, with_hooks
 from kappwrap.operations.recording import conclude, record_baseline, recorded
 from kappwrap.operations.rights import check_rights
 from kappwrap.planning.guards import enforce, listed
@@ -26,8 +26,9 @@ from kappwrap.spec.durations import seconds
 
 def vet(job: Job, estate: Estate, goal: Goal, plan: Plan) -> Work:
     """Shows the plan, and raises if anything speaks against it. It writes nothing."""
-    announce(job, plan, goal.hooks)
-    plan = with_hooks(job, estate, goal, plan)
+    hooks = due_hooks(job, estate, goal)
+    announce(job, plan, hooks)
+    plan = with_hooks(job, estate, hooks, plan)
     work = Work(
         plan=plan,
         directives=goal.content.directives,

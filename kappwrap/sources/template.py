@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from kappwrap.cluster.api import Api
 from kappwrap.cluster.connection import Connection
 from kappwrap.errors import BadInput, Forbidden
 from kappwrap.manifest.objects import CRD, Document, Object, dig, without_metadata
@@ -55,11 +56,13 @@ class Renderer(Struct, frozen=True):
         if helm_major(self.budget) == 3:  # it asks the cluster even in a client's dry run
             return self._rendered(*self._by_server(connection, is_upgrade))
         if not (is_upgrade or chart.reads_cluster or chart.reads_capabilities):
-            return self._rendered(*self._by_client(connection))
+            release = self._dry_run(["install"], ["--dry-run=client"], connection)
+            return self._rendered(*_parts(release, read_render(release.get("manifest", "").encode())))
 
         def intact() -> list[Document]:
             with suppress(BadInput):  # a chart may refuse to render without its cluster
-                return self._by_client(connection)[0]
+                flags = [*capability_flags(connection.api(self.budget)), f"--is-upgrade={is_upgrade}".lower()]
+                return read_render(self._template(*flags))
             return []
 
         reference = in_background(intact)
@@ -68,10 +71,6 @@ class Renderer(Struct, frozen=True):
         finally:
             twins = reference(Budget())  # it ends with this budget too
         return self._rendered(restored(documents, twins), notes, values)
-
-    def _by_client(self, connection: Connection) -> _Render:
-        release = self._dry_run(["install"], ["--dry-run=client"], connection)
-        return _parts(release, read_render(release.get("manifest", "").encode()))
 
     def _by_server(self, connection: Connection, is_upgrade: bool) -> _Render:
         documents: list[Document] = []
@@ -123,6 +122,13 @@ class Renderer(Struct, frozen=True):
         unbuilt = "missing in charts/" in cause
         hint = "run `helm dependency build` on it" if unbuilt else "correct the chart or its values"
         raise BadInput(f"the chart {self.chart.label} does not render: {cause}", hint=hint)
+
+
+def capability_flags(api: Api) -> list[str]:
+    """What makes `helm template` see this cluster's version and kinds."""
+    served = [each for kinds in api.catalog().kinds.values() for each in kinds]
+    names = {name for each in served for name in (each.api_version, f"{each.api_version}/{each.kind}")}
+    return [f"--kube-version={api.request('GET', '/version')['gitVersion']}", *map("--api-versions={}".format, names)]
 
 
 def _parts(release: Object, documents: Sequence[Document]) -> _Render:

@@ -26,6 +26,7 @@ class Revision(Struct, frozen=True, kw_only=True, rename="camel"):
     retiring: str | None = None  # the engine that an unfinished migration is leaving
     engine_record: str = ""  # identifies the engine's own record as this revision left it
     engine_revision: int | None = None  # the number that the engine gives this revision, if it keeps a history
+    target: int | None = None  # the revision that a rollback goes back to
     stack: str | None = None
     placed_by_run: bool = False  # its namespace came from -n or the context, and not from the stack's file
     started_at: str = ""

@@ -1,5 +1,6 @@
 """A request line, and what it asks for."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from kappwrap.spec.validate import app_from
 
 Id = str | int
 
+_STDIN = re.compile(r"(?:^|=)(?:-|/dev/stdin)(?:,|$)")
 _ONLY_FOR = {
     "redeploy": ("deploy",),
     "upgradeOnly": ("deploy",),
@@ -68,6 +70,6 @@ def app_of(request: Request, namespace: str | None) -> App:
         *app.set_file,
         *(path for each in app.config_files for path in (*each.files, *each.env_files)),
     ]
-    if any(isinstance(path, str) and path.rpartition("=")[2] in ("-", "/dev/stdin") for path in paths):
+    if any(isinstance(path, str) and _STDIN.search(path) for path in paths):
         raise BadInput("standard input carries the requests", hint="send the objects as `manifests`")
     return app

@@ -53,12 +53,14 @@ class Worker:
 
     def _lines(self) -> Iterator[bytes]:
         """Reading pauses while the output is far behind, so a reader that stalls makes nothing grow."""
-        pending = bytearray()
+        pending, requests = bytearray(), os.dup(0)
+        with open(os.devnull, "rb") as nothing:  # so that no path in a request can lead to the later requests
+            os.dup2(nothing.fileno(), 0)
         while not self._stop.reason:
             self._tick()
-            if not select.select([] if self._out.is_behind else [0], [], [], TICK)[0]:
+            if not select.select([] if self._out.is_behind else [requests], [], [], TICK)[0]:
                 continue
-            *ends, rest = (chunk := os.read(0, 1 << 16)).split(b"\n")
+            *ends, rest = (chunk := os.read(requests, 1 << 16)).split(b"\n")
             for end in ends if chunk else [b""]:
                 if line := bytes(pending + end).strip():
                     yield line
@@ -92,7 +94,8 @@ class Worker:
         waiting = [ticket.size for ticket in self._tickets.values() if not ticket.is_running]
         if len(waiting) >= MOST_WAITING or sum(waiting) > MAX_BYTES:
             raise Busy(f"{len(waiting)} requests are waiting already", hint="send it again once some have ended")
-        key = app.namespace or site_of(self._factory).caller().namespace, app.name, app.kubeconfig_secret
+        secret = app.kubeconfig_secret and app.kubeconfig_secret.removesuffix(":value")
+        key = app.namespace or site_of(self._factory).caller().namespace, app.name, secret
         for ticket in self._tickets.values() if request.supersede else ():
             if ticket.key == key and not ticket.cancel.cancelled:
                 cancel_with(ticket.cancel, Superseded(f"superseded by the request {request.id}"))

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from tests.support import chart, configmap, deployment, manifest, pvc, service
+from tests.support import ENGINES, chart, configmap, deployment, manifest, pvc, service
 from tests.support.checks import actions, config, data_of, image_of, names, pod_uids, statuses, writes
 
 HEADER = "kappwrap.dev/revision"
@@ -248,3 +248,20 @@ def test_fields_that_a_later_release_adds_to_a_record_are_ignored(kw, cluster, n
     cluster.api.patch("v1", "Secret", "kappwrap.demo.v1", ns, {"data": {"content": stored}})
 
     assert kw("deploy", "-o", "json", expect=0).app["status"] == "unchanged"
+
+
+def test_a_rollback_that_timed_out_is_finished_by_the_next(app, cluster, ns):
+    app.deploy([deployment("web", "slow-9")])
+    app.deploy([deployment("web", "regretted")])
+    app.run("rollback", "--timeout", "6s", expect=124)
+    app.run("rollback")
+    assert image_of(cluster, ns) == "slow-9"
+
+
+@pytest.mark.engines("helm")
+def test_a_delete_takes_the_history_that_an_earlier_engine_kept(app, cluster, ns):
+    app.deploy([configmap()])
+    app.delete("--keep-history")
+    app.but(engine=ENGINES["kubectl"]).deploy([configmap()])
+    app.delete()
+    assert cluster.api.list("v1", "Secret", ns) == []

@@ -1,6 +1,7 @@
 """The public Python interface."""
 
 import _thread
+import base64
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,8 @@ import pytest
 
 import kappwrap
 from kappwrap import App, CancelToken, Factory, KappwrapError
-from tests.support import configmap, deployment, manifest, service_account
-from tests.support.checks import grant, names, writes
+from tests.support import configmap, deployment, manifest, secret, service_account
+from tests.support.checks import data_of, grant, names, writes
 
 
 @pytest.fixture
@@ -124,3 +125,16 @@ def test_ctrl_c_stops_the_run_before_it_is_raised(factory, cluster, ns):
 
     assert cluster.api.list("coordination.k8s.io/v1", "Lease", ns) == []
     assert kappwrap.inspect(app, factory=factory).apps[0].history[0].status == "interrupted"
+
+
+def test_a_deployer_honours_references_a_new_namespace_and_replacement(factory, cluster, new_ns, engine, monkeypatch):
+    home = new_ns(create=False)
+    app = App(name="shop", namespace=home, engine=engine.name, create_namespace=True, allow_replace=True)
+    with factory.new_privileged(app) as deployer:
+        for password in ("first-one", "second-one"):
+            monkeypatch.setenv("PASSWORD", password)
+            assert (
+                deployer.deploy(manifest(secret(data={"p": "secret://env/PASSWORD"}) | {"immutable": True})).error
+                is None
+            )
+            assert base64.b64decode(data_of(cluster, home, "credentials", "Secret")["p"]).decode() == password

@@ -379,3 +379,21 @@ def test_a_variable_that_is_given_twice_is_applied_truly_or_refused(app, cluster
     for pairs in (("A1", "B1", "A2"), ("A1", "B1", "A3"), ("A4", "B1"), ("B1",)):
         app.deploy(source(*pairs))
         assert live() == pairs
+
+
+def test_items_that_share_a_patchs_key_arrive_as_declared(app, cluster, ns):
+    def source(skew, kind):
+        rules = [
+            {"maxSkew": most, "topologyKey": "zone", "whenUnsatisfiable": when}
+            for most, when in ((1, "DoNotSchedule"), (skew, "ScheduleAnyway"))
+        ]
+        ports = [{"name": each.lower(), "port": 53, "protocol": each} for each in ("TCP", "UDP")]
+        dns = service("dns") | {"spec": {"type": kind, "ports": ports}}
+        return [deployment("web", replicas=0, pod={"topologySpreadConstraints": rules}), dns]
+
+    app.deploy(source(3, "NodePort"))
+    app.deploy(source(4, "ClusterIP"))
+
+    rules = cluster.api.get(*DEPLOYMENT, ns)["spec"]["template"]["spec"]["topologySpreadConstraints"]
+    assert [rule["maxSkew"] for rule in rules] == [1, 4]
+    app.inspect("--exit-code")

@@ -271,11 +271,11 @@ def test_a_folder_is_read_whole_and_its_other_files_are_skipped(kw_offline, tmp_
     assert [obj["metadata"]["name"] for obj in objects] == ["a", "b"]
 
 
-@pytest.mark.parametrize("asks", ["", "# {{ .Capabilities.KubeVersion.Major }}\n"], ids=["pure", "reads-the-cluster"])
+@pytest.mark.parametrize("asks", ["", "{{ .Capabilities.KubeVersion.Version }}"], ids=["pure", "reads-the-cluster"])
 def test_block_scalars_arrive_as_bare_helm_installs_them(asks, app, cluster, ns, new_ns, tmp_path):
     head = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {}\ndata:\n".format
     templates = {
-        "folded.yaml": asks + head("folded") + "  f: >-\n    run\n      --port 80\n      --debug\n  z: x\n",
+        "folded.yaml": head("folded") + f"  f: >-\n    run\n      --port 80\n      --for={asks}\n  z: x\n",
         "last.yaml": head("last") + "  f: |\n    text",
     }
     source, bare = chart(tmp_path / "chart", templates), new_ns()
@@ -293,3 +293,11 @@ def test_a_template_in_a_set_file_sees_the_cluster(app, cluster, ns, tmp_path):
     (tmp_path / "text").write_text("{{ .Capabilities.KubeVersion.Version }}")
     app.deploy(chart(tmp_path / "chart", [configmap(data={"v": "{{ tpl .Values.t . }}"})]), "--set-file", "t=text")
     assert data_of(cluster, ns) == {"v": cluster.api.request("GET", "/version")["gitVersion"]}
+
+
+@pytest.mark.engines("kapp")
+def test_kapps_config_needs_no_name_and_reaches_kapp(app, cluster, ns):
+    app.deploy(
+        [{"apiVersion": "kapp.k14s.io/v1alpha1", "kind": "Config", "additionalLabels": {"by": "config"}}, configmap()]
+    )
+    assert cluster.api.get("v1", "ConfigMap", "settings", ns)["metadata"]["labels"]["by"] == "config"

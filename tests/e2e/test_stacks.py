@@ -249,3 +249,15 @@ def test_rbac_needs_no_secret_and_test_passes_over_other_engines(kw, ns, tmp_pat
 @pytest.mark.parametrize("verb", ["list", "import", "doctor"])
 def test_a_namespace_that_does_not_exist_is_warned_of(verb, kw, new_ns):
     assert "does not exist" in kw(verb, "-n", new_ns(create=False), expect=0).stderr
+
+
+def test_an_app_with_no_earlier_revision_holds_up_no_rollback(kw, cluster, ns, tmp_path):
+    for version in "12":
+        apps = {
+            "db": {"manifests": [configmap("db")]},
+            "web": {"manifests": [configmap(data={"v": version})], "needs": ["db"]},
+        }
+        config(tmp_path, defaults={"namespace": ns}, apps=apps)
+        kw("deploy", expect=0)
+    assert kw("rollback", "-o", "json", expect=0).apps["db"]["status"] == "unchanged"
+    assert data_of(cluster, ns) == {"v": "1"}

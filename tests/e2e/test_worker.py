@@ -35,6 +35,7 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
         request(6, op="inspect"),
         {"id": "typo", "op": "deploy", "app": {"name": "x", "file": []}},
         {"id": "verb", "op": "explode"},
+        {"id": "stdin", "op": "plan", "app": {"name": "x", "chart": "c", "setFile": ["a=-,b=c"]}},
         request("misfit", configmap(), orphan=True),
         {"id": "nobody", "op": "cancel"},
     ]
@@ -44,7 +45,8 @@ def test_order_bad_lines_and_draining(kw, cluster, ns, engine):
     assert [key for key in done if isinstance(key, int)] == [1, 2, 3, 4, 5, 6] and list(done).index(1) < list(
         done
     ).index("slow")
-    assert {key for key, result in done.items() if result["exitCode"]} == {None, "typo", "verb", "misfit"}
+    assert {key for key, result in done.items() if result["exitCode"]} == {None, "typo", "verb", "stdin", "misfit"}
+    assert "carries the requests" in done["stdin"]["error"]["message"]
     assert "files" in done["typo"]["error"]["hint"] and data_of(cluster, ns) == {"n": "2"}
 
     schemas = {

@@ -157,10 +157,14 @@ class HelmEngine(Engine):
         kind, path = self.api.kind_of(step.desired), keyed_part(step.desired)
         if not (kind and path and step.live and step.action == "change"):
             return
-        if any(repeats(obj, by_protocol=False) for obj in (step.live, step.desired)):
-            planned = dig(merged(step.live, step.desired, step.managers), *path)
+
+        def mended(live: Object) -> Object | None:
+            wanted = dig(merged(live, step.desired, step.managers), *path)
+            return None if wanted == dig(live, *path) else put(live, path, wanted)
+
+        if any(repeats(obj, server_side=False) for obj in (step.live, step.desired)):
             for live in self.api.read([step.ref]).values():
-                self.api.edit(kind, live, lambda obj: put(obj, path, planned), verb=self.write_verb, manager="helm")
+                self.api.edit(kind, live, mended, verb=self.write_verb, manager="helm")
 
     def _marked(self, obj: Object) -> Object:
         return with_metadata(
