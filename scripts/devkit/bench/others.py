@@ -15,6 +15,8 @@ from devkit.toolchain import tool
 from tests.support import chart, configmap, deployment, manifest, service, service_account
 from tests.support.checks import config, grant
 
+_STACK_ROUNDS = 7  # both sides are bound by the processor, so a shared machine's swings show in a single round
+
 
 def overheads(bench: Bench) -> None:
     home = bench.namespace()
@@ -103,12 +105,14 @@ def stack(bench: Bench) -> None:
         bench.settle(home)
         return took
 
-    rounds = [(twice(ours), twice(theirs)) for _ in range(3)]
+    rounds = [(twice(ours), twice(theirs)) for _ in range(_STACK_ROUNDS)]
     rows = []
     for index, step in enumerate(("install", "unchanged")):
         mine, peer = (statistics.median(each[side][index] for each in rounds) for side in (0, 1))
-        rows.append([step, f"{mine:.2f}", f"{peer:.2f}", f"{mine / peer:.2f}"])
-    table(["20 charts", "kappwrap, s", "helmfile sync, s", "ratio"], rows)
+        ratios = sorted(each[0][index] / each[1][index] for each in rounds)
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        rows.append([step, f"{mine:.2f}", f"{peer:.2f}", f"{statistics.median(ratios):.2f}", spread])
+    table(["20 charts", "kappwrap, s", "helmfile sync, s", "ratio", "spread"], rows)
 
 
 def worker(bench: Bench) -> None:
