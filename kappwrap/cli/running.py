@@ -1,5 +1,6 @@
 """Running a command whose flags have been parsed."""
 
+import gc
 import os
 import signal
 import time
@@ -41,6 +42,7 @@ def run(command: str, given: Given) -> int:
 
 def work(_: str, given: Given) -> int:
     cancel = _cancelled_by_signals()
+    gc.set_threshold(5000, 10, 10)  # unlike a single run, a worker lives long enough for its garbage to matter
     from kappwrap.engines.factory import Factory
     from kappwrap.operations.options import Options
     from kappwrap.worker.server import Worker

@@ -1,5 +1,6 @@
 """Follows a rollout from before the engine starts, and gives the verdict as soon as there is one."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -32,6 +33,7 @@ from kappwrap.spec.app import ReadinessRule
 
 _HOOK_CLEAN_UP = 3.0  # seconds for the engine to notice a failed hook by itself and honour its delete policy
 _HOOK_START = 5.0  # seconds for the engine to start a hook, which may be what cures an error
+_UNEXPLAINED = 0.2  # seconds
 _WATCH_LAG = 2.0
 _RECHECK = 0.1
 _WAITING = Assessment(Verdict("pending", "waiting for the engine", "NotApplied"))
@@ -65,7 +67,8 @@ class Tracker:
         self.hook_logs: dict[Ref, tuple[str, ...]] = {}
         self._older: set[str] = set()  # UIDs from before the run: a hook of that name is a leftover
         self._clocks: dict[Ref, Clock] = defaultdict(lambda: Clock(self._graces))
-        self._is_in_hook = False
+        self._is_in_hook = self._follows_pods = False
+        self._unready_since: float | None = None
         self._unwritten, self._asked_at = list(changing), 0.0
         self._moved_at: dict[Ref, float] = {}
         self._told: set[tuple[str, ...]] = set()
@@ -75,9 +78,9 @@ class Tracker:
         self._all_ready, self._closed = threading.Event(), threading.Event()
 
     def start(self, hooks: Iterable[Ref], on_failure: Callable[[KappwrapError], None]) -> None:
-        self._mirror.add(
-            [*own_feeds(self._judged, self._api.catalog()), *context_feeds(self._judged, self._declared)], follow=True
-        )
+        self._mirror.add(own_feeds(self._judged, self._api.catalog()), follow=True)
+        if any(ref.kind in ("Job", "Pod") for ref in self._judged):  # their pods may be gone in an instant
+            self._follow_pods()
         self.expect_hooks(hooks)
         threading.Thread(target=self._run, args=(on_failure,), daemon=True).start()
 
@@ -144,6 +147,9 @@ class Tracker:
             if self._closed.is_set():
                 return
             found, world = self._last = self._assess()
+            if not self._follows_pods and self._needs_explaining(found):
+                self._follow_pods()
+                found, world = self._last = self._assess()
             self._board.show(resources_of(found))
             self._report_causes(found, world)
             self._keep_hook_logs(found, world)
@@ -159,6 +165,16 @@ class Tracker:
                     raise NotReady(f"{ref}: {each.message}", hint="see the blockers; mend the cause and deploy again")
             if self._applied_at and all(found[ref].verdict.status == "ready" for ref in self._declared):
                 self._all_ready.set()
+
+    def _needs_explaining(self, found: Mapping[Ref, Assessment]) -> bool:
+        """Pods, ReplicaSets and events are most of what is watched, and only say why something is not ready."""
+        unready = {each.verdict.status for each in found.values() if each.live} - {"ready"}
+        self._unready_since = (self._unready_since or now()) if unready else None
+        return "failed" in unready or now() > (self._unready_since or math.inf) + _UNEXPLAINED
+
+    def _follow_pods(self) -> None:
+        self._follows_pods = True
+        self._mirror.add(context_feeds(self._judged, self._declared), follow=True)
 
     def _assess(self) -> tuple[dict[Ref, Assessment], World]:
         world, hooks = World(*self._mirror.snapshot(), self._mirror.fresh), {}
