@@ -1,4 +1,4 @@
-"""A deployer runs its engine, under the guards, and nothing else: no lock, no dry run, no revision, no wait."""
+"""A deployer runs its engine, under the guards, and nothing else: no lock, no revision, no wait."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -136,7 +136,7 @@ class Tracker:
                 self._failure = error
             except Exception as error:  # an object that no rule foresaw must not pass for a timeout
                 self._failure = KappwrapError(f"readiness could not be judged: {error!r}", hint="please report this")
-            if self._failure:
+            if self._failure and not self._closed.is_set():  # closing breaks off a read that is under way
                 return on_failure(self._failure)
             self._closed.wait(min(4 * (now() - started), 0.15))  # a large app must leave the processor to its engine
             self._mirror.changed.wait(_RECHECK)

@@ -25,7 +25,6 @@ from kappwrap.sources.newlines import restored
 HOOK = "helm.sh/hook"
 FILENAME = "postrenderer.helm.sh/postrender-filename"  # Helm 4 adds it for a post-renderer, and wants it back
 
-
 _Render = tuple[list[Document], str, dict[str, Any]]  # documents with the hooks, notes and values
 
 

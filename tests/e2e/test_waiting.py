@@ -247,7 +247,9 @@ def test_requests_do_not_grow_with_the_wait(kw, cluster, ns, tmp_path):
     run.wait(expect=0)
 
     reads = [entry for entry in cluster.audit.since(mark, user="caller") if entry.verb in ("get", "list")]
-    assert len(reads) <= 2, reads
+    watched = ("pods", "replicasets", "events")  # each is listed once, as its watch starts
+    assert all(sum(entry.resource == resource for entry in reads) <= 1 for resource in watched), reads
+    assert len([entry for entry in reads if entry.resource not in watched]) <= 2, reads
 
 
 def test_inspect_watch_follows_the_app(kw, cluster, ns, tmp_path):
