@@ -173,7 +173,9 @@ class Sandbox:
 
     def pause(self) -> None:
         """Freezes the API server: connections open, and nothing answers."""
-        self._api_server().suspend()
+        server = self._api_server()
+        server.suspend()
+        wait_until(lambda: _is_stopped(server), "the API server to freeze")
 
     def resume(self) -> None:
         self._api_server().resume()
@@ -289,6 +291,13 @@ def _start_time(process: psutil.Process) -> float:
 def _has_threads(process: psutil.Process) -> bool:
     """A killed process shows as a zombie before its last thread has let go of its ports."""
     return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+
+
+def _is_stopped(process: psutil.Process) -> bool:
+    """SIGSTOP reaches one thread first, and on a busy machine the others answer a little longer."""
+    with suppress(psutil.NoSuchProcess):  # a thread that has just ended
+        return all(psutil.Process(thread.id).status() == psutil.STATUS_STOPPED for thread in process.threads())
+    return False
 
 
 def _base64(path: Path) -> str:
