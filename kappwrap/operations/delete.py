@@ -13,7 +13,7 @@ from kappwrap.operations.goal import Goal
 from kappwrap.operations.home import NoNamespace
 from kappwrap.operations.job import Job
 from kappwrap.operations.locking import locked, persistently
-from kappwrap.operations.prepare import plan_for
+from kappwrap.operations.prepare import due_hooks, plan_for
 from kappwrap.operations.recording import conclude, is_member, learn_secrets, record_baseline, recorded
 from kappwrap.operations.rollout import ask, explained, tracker_for, vet
 from kappwrap.planning.model import Plan
@@ -82,7 +82,7 @@ def _forget_earlier_engines(job: Job, estate: Estate) -> None:
 
 
 def _remove(job: Job, estate: Estate, plan: Plan) -> None:
-    hooks = [] if job.app.skip_hooks else [ref_of(hook) for hook in estate.engine.hooks("delete")]
+    hooks = [ref_of(hook) for hook in due_hooks(job, estate, _NOTHING)]
     if hooks:
         learn_secrets(job, estate)
     tracker = tracker_for(job, {}, plan, _NOTHING)

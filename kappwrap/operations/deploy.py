@@ -22,9 +22,7 @@ from kappwrap.planning.model import Objects, Plan
 
 
 def deploy(job: Job) -> None:
-    verify: Callable[[Objects], None] | None = (
-        None  # set once, since a retry finds the cluster changed by this very run
-    )
+    verify: Callable[[Objects], None] | None = None  # set once: a retry finds the cluster changed by this very run
 
     def creates_namespace() -> bool:
         if job.options.upgrade_only:

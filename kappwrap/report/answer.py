@@ -10,12 +10,12 @@ from kappwrap.results import AppResult, Result
 WRITES = ("deploy", "delete", "rollback", "migrate", "cleanup")
 
 
-def answer(result: Result, paint: Paint, *, dry_run: bool = False) -> str:
+def answer(result: Result, paint: Paint) -> str:
     apps = result.apps
     if any(app.objects is not None for app in apps):
         # A part of the objects must not reach a pipe, where it would be taken for the whole.
         return "" if result.error else "".join(_manifests(app, is_alone=len(apps) == 1) for app in apps)
-    return "".join(f"{line}\n" for line in _lines(result, paint, dry_run))
+    return "".join(f"{line}\n" for line in _lines(result, paint))
 
 
 def complaints(result: Result, paint: Paint) -> Iterator[str]:
@@ -62,8 +62,8 @@ def _revision(app: AppResult) -> str:
     return f"revision {app.revision}" if app.revision else ""
 
 
-def _lines(result: Result, paint: Paint, dry_run: bool) -> Iterator[str]:
-    apps, command = result.apps, result.command
+def _lines(result: Result, paint: Paint) -> Iterator[str]:
+    apps, command, dry_run = result.apps, result.command, result.dry_run
     yield from (line for check in result.checks for line in lines.check_lines(check, paint))
     for app in (app for app in apps if app.checks):
         yield from [paint(title(app), "bold")] if len(apps) > 1 else ()

@@ -113,7 +113,7 @@ class Reporter:
             self._err.write("".join(f"{line}\n" for line in complaints(result, self._paint)))
             self._err.flush(give_up)
             is_silent = self._wanted.quiet and result.command in WRITES and not self._wanted.dry_run
-            self._out.write("" if is_silent else answer(result, Paint(STDOUT), dry_run=self._wanted.dry_run))
+            self._out.write("" if is_silent else answer(result, Paint(STDOUT)))
         else:
             self._out.write(
                 json_line(Event(result).to_dict()) if self._wanted.output == "jsonl" else json_line(result, indent=2)
